@@ -1,0 +1,73 @@
+"""What a benchmark reports: a figure of tpucache's, its peer's, and the target between them.
+
+A module of benchmarks ends with `BENCHMARKS: dict[str, Benchmark]`, by command-line name.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+Unit = Literal["seconds", "bytes", "per second", "cores"]
+
+
+@dataclass(frozen=True)
+class Peer:
+    """What tpucache is compared with, and its figure in the row's unit."""
+
+    name: str
+    figure: float
+
+
+@dataclass(frozen=True)
+class Under:
+    """A target for the figure itself."""
+
+    limit: float
+
+
+@dataclass(frozen=True)
+class TimesFaster:
+    """A target of at least `factor` times the peer's speed. 1 means no slower."""
+
+    factor: float
+
+
+@dataclass(frozen=True)
+class WithinTimes:
+    """A target of at most `factor` times the peer's time."""
+
+    factor: float
+
+
+@dataclass(frozen=True)
+class Row:
+    """One line of the table. A row without a target only informs."""
+
+    what: str
+    figure: float
+    unit: Unit
+    peer: Peer | None = None
+    target: Under | TimesFaster | WithinTimes | None = None
+
+    @property
+    def speedup(self) -> float:
+        """How many times better than the peer's the figure is."""
+        assert self.peer, f"{self.what!r} has no peer"
+        ratio = self.figure / self.peer.figure
+        return ratio if self.unit == "per second" else 1 / ratio
+
+    @property
+    def met(self) -> bool | None:
+        match self.target:
+            case Under(limit):
+                return self.figure < limit
+            case TimesFaster(factor):
+                return self.speedup >= factor
+            case WithinTimes(factor):
+                return 1 / self.speedup <= factor
+        return None
+
+
+# It is given an empty scratch folder. Its docstring is its method, and goes into the manual.
+Benchmark = Callable[[Path], Iterable[Row]]
