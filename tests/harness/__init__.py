@@ -1,0 +1,39 @@
+"""Real tpucache nodes, workers and networks for tests, benchmarks and the demo.
+
+    with Cluster() as cluster:
+        a, b, c = cluster.start(3)
+        a.cli("put", "key", "-", stdin=b"value")
+        cluster.leader().kill()
+
+Nothing here needs pytest. `harness.rpc` is imported by name, since it needs grpcio.
+"""
+
+from .cluster import Cluster
+from .command import BINARY, REPOSITORY, Outcome, cli
+from .credentials import Credentials
+from .network import Host, Network
+from .node import Node
+from .ports import free_address, free_port
+from .process import Process, environment
+from .waiting import in_parallel, keeps, wait_until
+from .worker import Worker
+
+__all__ = [
+    "BINARY",
+    "REPOSITORY",
+    "Cluster",
+    "Credentials",
+    "Host",
+    "Network",
+    "Node",
+    "Outcome",
+    "Process",
+    "Worker",
+    "cli",
+    "environment",
+    "free_address",
+    "free_port",
+    "in_parallel",
+    "keeps",
+    "wait_until",
+]

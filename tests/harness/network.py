@@ -1,0 +1,91 @@
+"""Hosts in network namespaces on one bridge, and partitions between them.
+
+The namespaces have no names and hang on a private switch, so the machine's own network is never
+touched, and they vanish with the processes that hold them. Unix sockets are files, which the
+caller reaches as ever.
+"""
+
+import subprocess
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from .process import Process
+
+# Says when the namespace exists, then keeps it.
+HOLD = ("sh", "-c", "echo ready && exec cat")
+
+
+class Namespace:
+    """A network namespace. Put `enter` before a command to run it there."""
+
+    def __init__(self, unshare: Sequence[str], log_file: Path) -> None:
+        self._holder = Process(HOLD, log_file, enter=unshare, piped=True)
+        assert self._holder.popen.stdout
+        if not self._holder.popen.stdout.readline():
+            raise RuntimeError(f"cannot make a network namespace: {self._holder.log()}")
+        self.pid = self._holder.pid
+        self.enter = ["nsenter", f"--target={self.pid}", "--user", "--net"]
+        self.enter.append("--preserve-credentials")
+        self.ip_batch("link set lo up")
+
+    def run(self, *command: str, stdin: str = "") -> str:
+        """Run a command here, and return its output."""
+        done = subprocess.run(
+            [*self.enter, *command], input=stdin, text=True, capture_output=True, timeout=30
+        )
+        if done.returncode != 0:
+            raise RuntimeError(f"`{' '.join(command)}` failed: {done.stderr}")
+        return done.stdout
+
+    def ip_batch(self, *commands: str) -> None:
+        self.run("ip", "-batch", "-", stdin="\n".join(commands) + "\n")
+
+    def close(self) -> None:
+        self._holder.kill()
+        self._holder.popen.communicate()
+
+
+class Host(Namespace):
+    """A machine with its own loopback, and the address `ip` on the interface eth0."""
+
+    def __init__(self, switch: Namespace, number: int, log_file: Path) -> None:
+        super().__init__([*switch.enter, "unshare", "--net"], log_file)
+        self.ip = f"10.77.0.{number}"
+        switch.ip_batch(
+            f"link add port{number} type veth peer name eth0 netns {self.pid}",
+            f"link set port{number} master switch up",
+        )
+        self.ip_batch(f"address add {self.ip}/24 dev eth0", "link set eth0 up")
+
+    def ignore(self, others: Iterable["Host"]) -> None:
+        """Silently drop all that comes from `others`, and nothing else."""
+        drops = "".join(f"ip saddr {other.ip} drop; " for other in others)
+        chain = f"chain input {{ type filter hook input priority 0; {drops}}}"
+        self.run("nft", "-f", "-", stdin=f"flush ruleset\ntable ip partition {{\n{chain}\n}}\n")
+
+
+class Network:
+    """A switch and its hosts. A user namespace gives the right to make them without root."""
+
+    def __init__(self, log_file: Path) -> None:
+        self._log_file = log_file
+        self._switch = Namespace(["unshare", "--user", "--map-root-user", "--net"], log_file)
+        self._switch.ip_batch("link add switch type bridge", "link set switch up")
+        self.hosts: list[Host] = []
+
+    def add_host(self) -> Host:
+        self.hosts.append(Host(self._switch, len(self.hosts) + 1, self._log_file))
+        return self.hosts[-1]
+
+    def partition(self, *side: Host) -> None:
+        """Let no packet pass between these hosts and the rest. Replaces any earlier partition."""
+        rest = [host for host in self.hosts if host not in side]
+        for host in self.hosts:
+            host.ignore(rest if host in side else side)
+
+    def heal(self) -> None:
+        self.partition()
+
+    def close(self) -> None:
+        for namespace in [*self.hosts, self._switch]:
+            namespace.close()

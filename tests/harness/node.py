@@ -1,0 +1,163 @@
+"""One `tpucache serve`: its addresses, its data directory, and its life and deaths."""
+
+import http.client
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from .command import BINARY, Outcome, cli
+from .credentials import Credentials
+from .network import Host
+from .ports import free_address, free_port
+from .process import Argument, Process, Variables
+from .waiting import wait_until
+
+
+class Node:
+    """A node, running or not. Attributes that are changed take effect at the next start."""
+
+    process: Process
+
+    def __init__(
+        self,
+        name: str,
+        directory: Path,
+        *,
+        flags: Sequence[Argument] = (),
+        join: Sequence[str] = (),
+        env: Variables | None = None,
+        host: Host | None = None,
+        credentials: Credentials | None = None,
+    ) -> None:
+        self.name = name
+        self.flags = list(flags)
+        self.join = list(join)
+        self.env = dict(env or {})
+        self.host = host
+        self.credentials = credentials
+        self.data_dir = directory / name
+        self.socket = directory / f"{name}.sock"
+        self.log_file = directory / f"{name}.log"
+        self.take_new_addresses()
+
+    def __repr__(self) -> str:
+        return f"<node {self.name}>"
+
+    def take_new_addresses(self) -> None:
+        ip = self.host.ip if self.host else "127.0.0.1"
+        self.tcp_addr = f"{ip}:{free_port()}"
+        self.peer_addr = f"{ip}:{free_port()}"
+        self.http_addr = free_address()
+
+    @property
+    def addr(self) -> str:
+        """The address for local workers."""
+        return f"unix://{self.socket}"
+
+    @property
+    def client_env(self) -> dict[str, Argument]:
+        """The variables that point a client at this node, with the right to write."""
+        secrets = self.credentials.client_env if self.credentials else {}
+        return {"TPUCACHE_ADDR": self.addr, **secrets}
+
+    @property
+    def enter(self) -> list[str]:
+        """The prefix that runs a command on this node's host."""
+        return self.host.enter if self.host else []
+
+    @property
+    def arguments(self) -> list[Argument]:
+        arguments: list[Argument] = [
+            "serve",
+            *("--name", self.name),
+            *("--data-dir", self.data_dir),
+            *("--socket", self.socket),
+            *("--listen", self.tcp_addr),
+            *("--peer-listen", self.peer_addr),
+            *("--http-listen", self.http_addr),
+        ]
+        if self.join:
+            arguments += ["--join", ",".join(self.join)]
+        if self.credentials:
+            arguments += self.credentials.node_flags
+        elif self.host:
+            arguments.append("--insecure")
+        return arguments + self.flags
+
+    @property
+    def running(self) -> bool:
+        return hasattr(self, "process") and self.process.running
+
+    def start(self, *, wait: bool = True) -> Self:
+        assert not self.running, f"{self.name} is running already"
+        command = [BINARY, *self.arguments]
+        self.process = Process(command, self.log_file, env=self.env, enter=self.enter)
+        return self.wait_ready() if wait else self
+
+    def wait_ready(self, timeout: float = 60) -> Self:
+        wait_until(self._ready, f"{self.name} is ready", timeout)
+        return self
+
+    def _ready(self) -> bool:
+        if not self.running:
+            raise RuntimeError(f"{self.name} exited with {self.process.wait()}:\n{self.log()}")
+        if self.host:  # Its ports are out of our reach, but its socket is not.
+            return self.cli("status", expect=None).code == 0
+        try:
+            return self.http("/readyz")[0] == 200
+        except OSError:
+            return False
+
+    def kill(self) -> None:
+        if self.running:
+            self.process.kill()
+
+    def stop(self, timeout: float = 30) -> int:
+        return self.process.stop(timeout)
+
+    def freeze(self) -> None:
+        self.process.freeze()
+
+    def thaw(self) -> None:
+        self.process.thaw()
+
+    def restart(self, *, wait: bool = True) -> Self:
+        """kill -9, then start on the same data."""
+        self.kill()
+        return self.start(wait=wait)
+
+    def wipe(self) -> Self:
+        """kill -9 and lose the disk, as a preempted host does."""
+        self.kill()
+        shutil.rmtree(self.data_dir)
+        return self
+
+    def cli(self, *arguments: Argument, env: Variables | None = None, **options: Any) -> Outcome:
+        """Run a command against this node. The options are those of `harness.cli`."""
+        return cli(*arguments, env={**self.client_env, **(env or {})}, enter=self.enter, **options)
+
+    def status(self) -> dict[str, Any]:
+        status: dict[str, Any] = self.cli("status", "--json").json()
+        return status
+
+    def keys(self, prefix: str = "") -> list[str]:
+        """The keys in this node's replica of the catalog, sorted."""
+        return sorted(entry["key"] for entry in self.cli("ls", "--json", prefix).json())
+
+    def http(self, path: str) -> tuple[int, str]:
+        """The status and body of a GET on the HTTP port."""
+        connection = http.client.HTTPConnection(self.http_addr, timeout=5)
+        try:
+            connection.request("GET", path)
+            response = connection.getresponse()
+            return response.status, response.read().decode()
+        finally:
+            connection.close()
+
+    def blob_files(self) -> list[Path]:
+        return sorted(self.data_dir.glob("blobs/*/*"))
+
+    def log(self) -> str:
+        """All that the node has logged, over all its starts."""
+        return self.log_file.read_text(errors="replace")

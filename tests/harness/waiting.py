@@ -1,0 +1,37 @@
+"""Bounded waits for conditions and for concurrent calls."""
+
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+POLL_SECONDS = 0.05
+
+
+def wait_until(condition: Callable[[], T | None], what: str, timeout: float = 30) -> T:
+    """Poll until `condition` returns something true, and return that."""
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {timeout} s in vain until {what}")
+        time.sleep(POLL_SECONDS)
+    return result
+
+
+def keeps(condition: Callable[[], object], what: str, seconds: float) -> None:
+    """Fail if `condition` is ever false: the way to show that something does not happen."""
+    deadline = time.monotonic() + seconds
+    while condition():
+        if time.monotonic() > deadline:
+            return
+        time.sleep(POLL_SECONDS)
+    raise AssertionError(f"it stopped being true that {what}")
+
+
+def in_parallel(function: Callable[[T], R], items: Iterable[T], threads: int = 64) -> list[R]:
+    """Call `function` on all items at once. The results come in the order of the items."""
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(function, items))
