@@ -1,12 +1,20 @@
 """Fixtures that give a test real nodes, and show their logs when it fails."""
 
+import os
 from collections.abc import Generator, Iterator
 
 import pytest
 
-from harness import Cluster, Node
+from harness import Cluster, Node, environment
 
 FAILED = pytest.StashKey[bool]()
+
+
+@pytest.fixture(autouse=True)
+def _no_user_settings(monkeypatch: pytest.MonkeyPatch) -> None:
+    """Keeps clients in this process away from a cache that the user has set up."""
+    for name in os.environ.keys() - environment().keys():
+        monkeypatch.delenv(name)
 
 
 @pytest.fixture

@@ -15,11 +15,13 @@ from .network import Host, Network
 from .node import Node
 from .ports import free_address, free_port
 from .process import Process, environment
-from .waiting import in_parallel, keeps, wait_until
+from .values import MIB, blob_of, holders, program
+from .waiting import in_parallel, keeps, wait_until, within
 from .worker import Worker
 
 __all__ = [
     "BINARY",
+    "MIB",
     "REPOSITORY",
     "Cluster",
     "Credentials",
@@ -29,11 +31,15 @@ __all__ = [
     "Outcome",
     "Process",
     "Worker",
+    "blob_of",
     "cli",
     "environment",
     "free_address",
     "free_port",
+    "holders",
     "in_parallel",
     "keeps",
+    "program",
     "wait_until",
+    "within",
 ]

@@ -116,6 +116,25 @@ class Cluster:
         nodes = among or self.running
         return wait_until(lambda: _settled_leader(nodes), f"{nodes} have their voters", timeout)
 
+    def check_whole(self, among: Sequence[Node] | None = None) -> None:
+        """The nodes are one cluster in one epoch: each takes a write, and all replicas agree."""
+        nodes = among or self.running
+        self.settle(nodes)
+        assert len({str((s["cluster"], s["epoch"])) for s in map(Node.status, nodes)}) == 1
+        probes = {f"probe/{next(self._numbers)}": node for node in nodes}
+        for key, node in probes.items():
+            node.cli("put", key, "-", stdin=key.encode())
+        for key in probes:
+            assert nodes[0].cli("get", key, "-o", "-").text == key
+            nodes[0].cli("rm", key)
+        catalog = nodes[0].uids()
+        wait_until(lambda: all(node.uids() == catalog for node in nodes), "the replicas agree")
+
+    def replace(self, node: Node) -> Node:
+        """Wipe a node and start it again under its name and addresses, as a joiner."""
+        node.wipe().join = [peer.peer_addr for peer in self.nodes if peer is not node]
+        return node.start()
+
     def spawn(self, name: str, *command: Argument, **options: Any) -> Process:
         """Start any program. The options are those of `Process`."""
         self._processes.append(Process(command, self._log_file(name), **options))

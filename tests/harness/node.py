@@ -4,7 +4,7 @@ import http.client
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from .command import BINARY, Outcome, cli
 from .credentials import Credentials
@@ -12,6 +12,9 @@ from .network import Host
 from .ports import free_address, free_port
 from .process import Argument, Process, Variables
 from .waiting import wait_until
+
+if TYPE_CHECKING:
+    import tpucache
 
 
 class Node:
@@ -104,8 +107,12 @@ class Node:
             raise RuntimeError(f"{self.name} exited with {self.process.wait()}:\n{self.log()}")
         if self.host:  # Its ports are out of our reach, but its socket is not.
             return self.cli("status", expect=None).code == 0
+        return self.answers("/readyz")
+
+    def answers(self, path: str) -> bool:
+        """Whether the HTTP port is open and says 200 to `path`."""
         try:
-            return self.http("/readyz")[0] == 200
+            return self.http(path)[0] == 200
         except OSError:
             return False
 
@@ -137,13 +144,27 @@ class Node:
         """Run a command against this node. The options are those of `harness.cli`."""
         return cli(*arguments, env={**self.client_env, **(env or {})}, enter=self.enter, **options)
 
+    def client(self) -> "tpucache.Client":
+        """A new Python client on this node's socket, with the right to write."""
+        import tpucache  # The rest of the harness works without the package.
+
+        return tpucache.Client(self.addr, self.credentials.token if self.credentials else None)
+
     def status(self) -> dict[str, Any]:
         status: dict[str, Any] = self.cli("status", "--json").json()
         return status
 
+    def members(self) -> dict[str, dict[str, Any]]:
+        """The nodes that this one takes to be up, by name."""
+        return {member["name"]: member for member in self.status()["nodes"] if member["up"]}
+
     def keys(self, prefix: str = "") -> list[str]:
         """The keys in this node's replica of the catalog, sorted."""
         return sorted(entry["key"] for entry in self.cli("ls", "--json", prefix).json())
+
+    def uids(self) -> dict[str, int]:
+        """The uid of each key in this node's replica."""
+        return {entry["key"]: entry["uid"] for entry in self.cli("ls", "--json").json()}
 
     def http(self, path: str) -> tuple[int, str]:
         """The status and body of a GET on the HTTP port."""
@@ -157,6 +178,9 @@ class Node:
 
     def blob_files(self) -> list[Path]:
         return sorted(self.data_dir.glob("blobs/*/*"))
+
+    def temporary_files(self) -> list[Path]:
+        return sorted(self.data_dir.glob("tmp/*"))
 
     def log(self) -> str:
         """All that the node has logged, over all its starts."""

@@ -1,8 +1,9 @@
 """Bounded waits for conditions and for concurrent calls."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -29,6 +30,15 @@ def keeps(condition: Callable[[], object], what: str, seconds: float) -> None:
             return
         time.sleep(POLL_SECONDS)
     raise AssertionError(f"it stopped being true that {what}")
+
+
+@contextmanager
+def within(seconds: float) -> Iterator[None]:
+    """Fail if the block overruns a deadline that the product promises."""
+    start = time.monotonic()
+    yield
+    took = time.monotonic() - start
+    assert took <= seconds, f"took {took:.2f} s, where {seconds} s are promised"
 
 
 def in_parallel(function: Callable[[T], R], items: Iterable[T], threads: int = 64) -> list[R]:
