@@ -1,16 +1,19 @@
 """A stock gRPC client of a node, generated from the .proto file by grpcio-tools."""
 
+import contextlib
 import functools
 import importlib
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
 import grpc
 
 from .command import REPOSITORY
+from .values import MIB
 
 PROTO = REPOSITORY / "proto" / "tpucache" / "v1" / "cache.proto"
 
@@ -60,3 +63,22 @@ def stub(channel: grpc.Channel) -> Any:
 def bearer(token: str) -> list[tuple[str, str]]:
     """The metadata that shows a token."""
     return [("authorization", f"Bearer {token}")]
+
+
+def upload(key: str, value: bytes, size: int | None = None, **header: Any) -> Iterator[Any]:
+    """The requests of a `Put` of one executable, which claims to have `size` bytes."""
+    pb = messages()
+    main = [pb.Program(executable_size=len(value) if size is None else size)]
+    yield pb.PutRequest(header=pb.PutHeader(key=pb.Key(prefix=key), main=main, **header))
+    for start in range(0, len(value), MIB):
+        yield pb.PutRequest(data=value[start : start + MIB])
+
+
+def code_of(channel: grpc.Channel, method: Any, metadata: Any = None) -> grpc.StatusCode:
+    """The status with which a call ends, given its descriptor and one empty request."""
+    # On the wire, every kind of call is a stream each way.
+    call = channel.stream_stream(f"/{method.containing_service.full_name}/{method.name}")
+    responses = call(iter([b""]), metadata=metadata, timeout=20)
+    with contextlib.suppress(grpc.RpcError):
+        list(responses)
+    return responses.code()
