@@ -1,0 +1,96 @@
+//! The commands of the Raft log, and what they come to.
+//!
+//! These are stored by the names of their variants and fields: add to them, never rename.
+
+use std::fmt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::Round;
+use crate::meeting::Verdict;
+use crate::{Entry, Key, RequestId, Ticket, Time, Uid};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    /// Who asked. The leader's own commands need no answer, and are safe to repeat.
+    pub ticket: Option<Ticket>,
+    /// The leader's clock, which is the only one that the catalog knows.
+    pub at: Time,
+    pub command: Command,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Command {
+    /// Takes effect only if every entry under the key's names is listed in `replaces`.
+    Put {
+        entry: Arc<Entry>,
+        replaces: Vec<Uid>,
+    },
+    Remove(Key),
+    RemovePrefix(String),
+    RegisterKey {
+        key: u64,
+        intermediate: u64,
+    },
+    RegisterValue {
+        intermediate: u64,
+        value: Bytes,
+    },
+    Close(Round),
+    End {
+        round: RequestId,
+        verdict: Verdict,
+    },
+    /// Every node speaks this protocol version, and older ones are refused from now on.
+    Upgrade(u32),
+}
+
+impl Command {
+    /// The protocol version that the cluster must be committed to before this enters the log.
+    pub fn protocol(&self) -> u32 {
+        match self {
+            Command::Put { .. }
+            | Command::Remove(_)
+            | Command::RemovePrefix(_)
+            | Command::RegisterKey { .. }
+            | Command::RegisterValue { .. }
+            | Command::Close(_)
+            | Command::End { .. }
+            | Command::Upgrade(_) => 1,
+        }
+    }
+
+    /// Roughly the bytes that this takes in the log.
+    pub fn weight(&self) -> u64 {
+        let payload = match self {
+            Command::Put { entry, .. } => return super::entries::weight(entry),
+            Command::Remove(key) => key.prefix().len(),
+            Command::RemovePrefix(prefix) => prefix.len(),
+            Command::RegisterValue { value, .. } => value.len(),
+            Command::Close(round) => size_of_val(&round.arrivals[..]) + round.verdict_weight(),
+            Command::End { verdict, .. } => verdict.weight(),
+            Command::RegisterKey { .. } | Command::Upgrade(_) => 0,
+        };
+        200 + payload as u64
+    }
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "a change of about {} bytes", self.command.weight())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Outcome {
+    Done,
+    Created(Uid),
+    /// The key belongs to this entry, which stays.
+    Taken(Uid),
+    Removed(u64),
+    Registered(bool),
+    /// Fingerprints, which are never forgotten, fill the catalog.
+    Full,
+}

@@ -1,0 +1,128 @@
+//! Keys: their parts, the names that an entry is filed under, and their printed form.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result, limits};
+
+/// A prefix and, for a program with guaranteed constants, a session handle and the constants'
+/// fingerprint. A part that is absent is empty.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Key {
+    prefix: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    session_handle: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    const_fingerprint: String,
+}
+
+impl Key {
+    pub fn new(prefix: String, session_handle: String, const_fingerprint: String) -> Result<Key> {
+        limits::KEY.check_nonempty(prefix.len() as u64)?;
+        limits::KEY
+            .check((prefix.len() + session_handle.len() + const_fingerprint.len()) as u64)?;
+        Ok(Key { prefix, session_handle, const_fingerprint })
+    }
+
+    pub fn plain(prefix: impl Into<String>) -> Result<Key> {
+        Key::new(prefix.into(), String::new(), String::new())
+    }
+
+    /// Sorts before every key whose prefix starts with `prefix`.
+    pub(crate) fn lower_bound(prefix: &str) -> Key {
+        Key {
+            prefix: prefix.into(),
+            session_handle: String::new(),
+            const_fingerprint: String::new(),
+        }
+    }
+
+    pub fn prefix(&self) -> &str {
+        &self.prefix
+    }
+
+    pub fn session_handle(&self) -> &str {
+        &self.session_handle
+    }
+
+    pub fn const_fingerprint(&self) -> &str {
+        &self.const_fingerprint
+    }
+
+    pub fn is_plain(&self) -> bool {
+        self.session_handle.is_empty() && self.const_fingerprint.is_empty()
+    }
+
+    /// The one or two names that this key is filed under, in the order of a lookup.
+    pub fn names(&self) -> impl Iterator<Item = Cow<'_, Key>> {
+        let by_session = self.has_two_names().then(|| Key {
+            session_handle: self.session_handle.clone(),
+            ..Key::lower_bound(&self.prefix)
+        });
+        by_session.map(Cow::Owned).into_iter().chain([self.shared_name()])
+    }
+
+    /// The name that all sessions with the same constants have in common.
+    pub fn shared_name(&self) -> Cow<'_, Key> {
+        if !self.has_two_names() {
+            return Cow::Borrowed(self);
+        }
+        let const_fingerprint = self.const_fingerprint.clone();
+        Cow::Owned(Key { const_fingerprint, ..Key::lower_bound(&self.prefix) })
+    }
+
+    fn has_two_names(&self) -> bool {
+        !self.session_handle.is_empty() && !self.const_fingerprint.is_empty()
+    }
+
+    /// `<key>:<core>`, TensorFlow's name for one program.
+    pub fn proto_key(&self, core: u32) -> String {
+        format!("{self}:{core}")
+    }
+
+    pub fn from_proto_key(proto_key: &str) -> Result<(Key, u32)> {
+        let malformed = || {
+            let shown = limits::abridge(proto_key);
+            Error::invalid(format!("malformed proto key {shown:?}: expected <key>:<core>"))
+        };
+        let (printed, core) = proto_key.rsplit_once(':').ok_or_else(malformed)?;
+        let number = core.parse::<u32>().ok().filter(|number| number.to_string() == core);
+        Ok((Key::from_printed(printed)?, number.ok_or_else(malformed)?))
+    }
+
+    fn from_printed(printed: &str) -> Result<Key> {
+        if !printed.contains('|') {
+            return Key::plain(printed);
+        }
+        let (mut parts, mut part) = (Vec::new(), String::new());
+        let mut characters = printed.chars();
+        while let Some(character) = characters.next() {
+            match character {
+                '|' => parts.push(std::mem::take(&mut part)),
+                '\\' => part.extend(characters.next()),
+                _ => part.push(character),
+            }
+        }
+        match parts.as_mut_slice() {
+            [] => Key::plain(part),
+            [prefix, handle] => Key::new(std::mem::take(prefix), std::mem::take(handle), part),
+            // No key prints like this, so it can only be a plain key that was not escaped.
+            _ => Key::plain(printed),
+        }
+    }
+}
+
+/// `prefix` or `prefix|session_handle|fingerprint`. No two keys print alike: wherever a `|`
+/// appears, each `|` and `\` inside a part has a `\` before it.
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_plain() && !self.prefix.contains('|') {
+            return f.write_str(&self.prefix);
+        }
+        let parts = [&self.prefix, &self.session_handle, &self.const_fingerprint];
+        let escaped = parts.map(|part| part.replace('\\', r"\\").replace('|', r"\|"));
+        f.write_str(&escaped[..if self.is_plain() { 1 } else { 3 }].join("|"))
+    }
+}

@@ -1,0 +1,263 @@
+//! The leader's live state: who is up, who holds what, who compiles and who waits.
+//!
+//! None of it is in the log. It lasts for one tenure, and the nodes replay it to the next leader.
+//! Each method takes an event and a [`Step`], into which it writes what should be done.
+
+mod asks;
+mod copies;
+mod group;
+mod holdings;
+mod leases;
+mod meetings;
+mod roster;
+mod sources;
+mod step;
+mod voters;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+pub use step::{Effect, Step};
+pub use voters::Reseating;
+
+use self::asks::Standing;
+use self::copies::{Copies, Urgency};
+use self::holdings::Holdings;
+use self::leases::{Ending, Leases};
+use self::meetings::Meetings;
+use self::roster::Roster;
+use self::sources::Sources;
+use crate::catalog::{Change, Command, Outcome, Turnover};
+use crate::contacts::Contacts;
+use crate::uplink::{Answer, Ask, Down, Up};
+use crate::{Entry, Error, Member, NodeId, RequestId, Result, Slot, Ticket, Time};
+
+/// How often [`Leader::tick`] should be called.
+pub const TICK: Duration = Duration::from_millis(250);
+
+/// How long a new leader waits for the nodes that were up, before it calls anything missing.
+const GRACE: Duration = Duration::from_secs(3);
+/// Its predecessor has most likely died, and is back at once if it has not.
+const GRACE_FOR_PREDECESSOR: Duration = Duration::from_millis(250);
+
+/// What a node knows when it becomes the leader.
+pub struct Succession {
+    pub me: NodeId,
+    pub predecessor: Option<NodeId>,
+    pub contacts: Contacts,
+    pub voters: BTreeSet<NodeId>,
+    /// A node that stays away for this long is forgotten, unless it votes.
+    pub forget_after: Duration,
+}
+
+pub struct Leader {
+    me: NodeId,
+    roster: Roster,
+    holdings: Holdings,
+    copies: Copies,
+    sources: Sources,
+    leases: Leases,
+    meetings: Meetings,
+    standing: BTreeMap<Ticket, Standing>,
+    /// The nodes whose replay is awaited, each until when.
+    expected: BTreeMap<NodeId, Time>,
+    /// Asks that cannot be answered while any node is expected.
+    deferred: BTreeMap<Ticket, Ask>,
+    upgrading: bool,
+}
+
+impl Leader {
+    pub fn new(succession: Succession, step: &Step) -> Leader {
+        let Succession { me, predecessor, contacts, voters, forget_after } = succession;
+        let were_up = contacts.iter().filter(|contact| contact.up).map(|contact| contact.member.id);
+        let expected = were_up.chain([me]).map(|node| {
+            let succeeded = Some(node) == predecessor && node != me;
+            (node, step.now + if succeeded { GRACE_FOR_PREDECESSOR } else { GRACE })
+        });
+        Leader {
+            me,
+            expected: expected.collect(),
+            roster: Roster::new(&contacts, voters, forget_after, step.now),
+            holdings: Holdings::default(),
+            copies: Copies::default(),
+            sources: Sources::default(),
+            leases: Leases::default(),
+            meetings: Meetings::new(step),
+            standing: BTreeMap::new(),
+            deferred: BTreeMap::new(),
+            upgrading: false,
+        }
+    }
+
+    /// A node has opened an uplink, in place of any earlier one.
+    pub fn connected(&mut self, member: Member, step: &mut Step) -> Result<()> {
+        let (node, speaks, needed) = (member.id, member.protocol, step.catalog.protocol());
+        if speaks < needed {
+            return Err(Error::FailedPrecondition(format!(
+                "the cluster has moved on to protocol {needed}, and this node speaks {speaks}: upgrade it"
+            )));
+        }
+        self.disconnected(node, step);
+        self.roster.connect(member)?;
+        step.send(node, Down::Pong);
+        Ok(())
+    }
+
+    pub fn disconnected(&mut self, node: NodeId, step: &mut Step) {
+        self.roster.disconnect(node, step.now);
+        let [first, last] = [0, u8::MAX].map(|byte| Ticket { node, id: RequestId([byte; 16]) });
+        let standing = self.standing.range(first..=last).map(|(&ticket, _)| ticket);
+        let deferred = self.deferred.range(first..=last).map(|(&ticket, _)| ticket);
+        // In this order, so that a lease never passes to a waiter on the same lost node.
+        let mut tickets: Vec<Ticket> = standing.chain(deferred).collect();
+        tickets.sort_by_key(|&ticket| self.leases.is_holder(ticket, self.standing.get(&ticket)));
+        for ticket in tickets {
+            self.withdraw(ticket, Ending::NodeLost, step);
+        }
+        self.copies.node_lost(node);
+        for slot in self.holdings.of(node).clone() {
+            self.lose(node, slot);
+        }
+        self.settle(step);
+    }
+
+    pub fn received(&mut self, node: NodeId, message: Up, step: &mut Step) {
+        match message {
+            Up::Ask(id, ask) => self.ask(Ticket { node, id }, ask, step),
+            Up::Withdraw(id) => self.withdraw(Ticket { node, id }, Ending::Died, step),
+            Up::Release(id) => self.withdraw(Ticket { node, id }, Ending::Released, step),
+            Up::Holdings { gained, lost } => {
+                lost.iter().for_each(|slot| self.lose(node, slot));
+                let known = gained.iter().filter(|&slot| step.catalog.blobs().blob(slot).is_some());
+                known.for_each(|slot| self.gain(node, slot, Urgency::Repair));
+            }
+            Up::Replayed => {
+                self.roster.ready(node, step);
+                self.copies.reconsider();
+                self.expected.remove(&node);
+                self.retry_deferred(step);
+            }
+            Up::Ping { room } => {
+                if self.roster.report_room(node, room) {
+                    self.copies.reconsider();
+                }
+                step.send(node, Down::Pong);
+            }
+            Up::CopyFailed(digest) => {
+                step.catalog
+                    .blobs()
+                    .slot(digest)
+                    .into_iter()
+                    .for_each(|slot| self.copies.failed(node, slot));
+            }
+        }
+        self.settle(step);
+    }
+
+    /// A change has just been applied to the step's catalog.
+    pub fn applied(
+        &mut self,
+        change: &Change,
+        outcome: Outcome,
+        turnover: &Turnover,
+        step: &mut Step,
+    ) {
+        for &(_, slot) in &turnover.dropped {
+            self.holdings.forget(slot);
+            self.copies.forget(slot);
+        }
+        let catalog = step.catalog;
+        match (&change.command, outcome) {
+            (Command::Put { entry: put, .. }, Outcome::Created(uid) | Outcome::Taken(uid)) => {
+                if let Some(entry) = catalog.entries().get(uid) {
+                    // Waiters ask for the blobs before the node's own report can be here.
+                    let origin = change.ticket.filter(|ticket| self.roster.is_up(ticket.node));
+                    if let Some(origin) = origin.filter(|_| put.uid == uid) {
+                        for slot in catalog.blobs().slots_of(entry) {
+                            self.gain(origin.node, slot, Urgency::Fresh);
+                        }
+                    }
+                    self.leases.filled(&put.key, uid, step);
+                }
+            }
+            (Command::Close(round), _) => self.meetings.progressed(round.id(), step),
+            (Command::End { round, .. }, _) => self.meetings.progressed(*round, step),
+            (Command::Upgrade(_), _) => self.upgrading = false,
+            _ => {}
+        }
+        if let Some(ticket) = change.ticket {
+            step.answer(ticket, Answer::Changed(outcome));
+        }
+        self.settle(step);
+    }
+
+    /// Raft has committed a new set of voters.
+    pub fn voters_changed(&mut self, voters: BTreeSet<NodeId>, step: &mut Step) {
+        self.roster.set_voters(voters);
+        self.roster.announce(step);
+    }
+
+    /// The next change that the voters need, if any.
+    pub fn reseating(&self, now: Time) -> Option<Reseating> {
+        voters::plan(self.me, &self.roster, now).filter(|_| !self.in_grace())
+    }
+
+    /// The nodes that are known but not connected, which may have gone on to a newer epoch.
+    pub fn absentees(&self) -> impl Iterator<Item = &Member> {
+        self.roster.seats().filter(|seat| !seat.is_up()).map(|seat| &seat.member)
+    }
+
+    pub fn tick(&mut self, step: &mut Step) {
+        if self.in_grace() {
+            self.expected.retain(|_, until| *until > step.now);
+            self.retry_deferred(step);
+        }
+        self.roster.forget_absentees(step.now);
+        self.roster.announce(step);
+        self.holdings.announce_last_copies(step);
+        self.meetings.tick(step);
+        if !self.in_grace() {
+            self.copies.tick(&self.roster, &self.holdings, step);
+            self.dismiss_leavers(step);
+            self.upgrade(step);
+        }
+        self.settle(step);
+    }
+
+    fn in_grace(&self) -> bool {
+        !self.expected.is_empty()
+    }
+
+    /// Whether every blob of the entry is held by a node that is up.
+    fn is_whole(&self, entry: &Entry, step: &Step) -> bool {
+        step.catalog.blobs().slots_of(entry).all(|slot| !self.holdings.holders(slot).is_empty())
+    }
+
+    fn gain(&mut self, node: NodeId, slot: Slot, urgency: Urgency) {
+        self.holdings.gain(node, slot);
+        self.copies.arrived(node, slot);
+        self.copies.examine(slot, urgency, &self.roster, &self.holdings);
+    }
+
+    fn lose(&mut self, node: NodeId, slot: Slot) {
+        self.holdings.lose(node, slot);
+        self.copies.examine(slot, Urgency::Repair, &self.roster, &self.holdings);
+    }
+
+    fn upgrade(&mut self, step: &mut Step) {
+        let spoken = self.roster.seats().map(|seat| seat.member.protocol).min();
+        if let Some(protocol) = spoken.filter(|&spoken| spoken > step.catalog.protocol())
+            && !std::mem::replace(&mut self.upgrading, true)
+        {
+            step.propose(None, Command::Upgrade(protocol));
+        }
+    }
+
+    /// Ends every step: starts the copies that it made possible, and drops the asks that it ended.
+    fn settle(&mut self, step: &mut Step) {
+        self.copies.advance(self.in_grace(), &self.roster, &self.holdings, step);
+        for ticket in step.take_ended() {
+            self.standing.remove(&ticket);
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Who should vote: stable nodes first, spread over failure domains, one change at a time.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::roster::Roster;
+use crate::{NodeId, Time};
+
+/// Long enough for a restart, short enough that a second loss is unlikely meanwhile.
+const REPLACE_AFTER: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reseating {
+    Voters(BTreeSet<NodeId>),
+    /// This voter should lead, so that the leader can stop or lose its vote.
+    HandOver(NodeId),
+}
+
+pub(super) fn plan(leader: NodeId, roster: &Roster, now: Time) -> Option<Reseating> {
+    let voters = roster.voters();
+    let gone = |node: &NodeId| roster.is_gone(*node, REPLACE_AFTER, now);
+    let wanted = ideal(leader, roster, gone);
+    let successor = || {
+        let others = voters.iter().filter(|&&voter| voter != leader && roster.is_staying(voter));
+        others.max_by_key(|voter| wanted.contains(voter)).map(|&voter| Reseating::HandOver(voter))
+    };
+    if gone(&leader) && voters.len() > 1 {
+        return successor();
+    }
+
+    // A swap trades one for one. Growing and shrinking take two, so the count stays odd.
+    let (ins, outs) = match wanted.len().cmp(&voters.len()) {
+        std::cmp::Ordering::Greater => (2, 0),
+        std::cmp::Ordering::Equal => (1, 1),
+        std::cmp::Ordering::Less => (0, 2),
+    };
+    let mut unwanted: Vec<NodeId> = voters.difference(&wanted).copied().collect();
+    unwanted.sort_by_key(|voter| (!gone(voter), *voter == leader));
+    unwanted.truncate(outs);
+    let newcomers = wanted.iter().filter(|node| !voters.contains(node)).take(ins);
+    let next: BTreeSet<NodeId> =
+        voters.iter().filter(|voter| !unwanted.contains(voter)).chain(newcomers).copied().collect();
+
+    let live = next.iter().filter(|&&voter| roster.is_staying(voter)).count();
+    let only_mends = ins == outs && unwanted.iter().all(gone);
+    let safe = if only_mends { live * 2 > next.len() } else { live == next.len() };
+    if next == *voters || !safe {
+        None
+    } else if voters.len() > 1 && !next.contains(&leader) {
+        successor()
+    } else {
+        Some(Reseating::Voters(next))
+    }
+}
+
+/// The best voters to be had. The present ones win every tie, and a seat that nobody can take
+/// stays with the voter that is gone, which may yet return.
+fn ideal(leader: NodeId, roster: &Roster, gone: impl Fn(&NodeId) -> bool) -> BTreeSet<NodeId> {
+    let voters = roster.voters();
+    let mut pool: BTreeSet<NodeId> = voters.iter().copied().filter(|voter| !gone(voter)).collect();
+    pool.extend(roster.staying().map(|seat| seat.member.id));
+    let member = |node: &NodeId| roster.seat(*node).map(|seat| &seat.member);
+    let stable = |node: &NodeId| member(node).is_some_and(|member| member.stable);
+    let size = match pool.iter().filter(|node| stable(node)).count() {
+        5.. => 5,
+        _ if pool.len() >= 3 || voters.len() >= 3 => 3,
+        _ if pool.contains(&leader) => return voters.clone(),
+        _ => 1,
+    };
+
+    let mut chosen = BTreeSet::new();
+    while chosen.len() < size {
+        let domain = |node: &NodeId| member(node).map(|member| &member.failure_domain);
+        let neighbours =
+            |node: &NodeId| chosen.iter().filter(|other| domain(other) == domain(node)).count();
+        let rank = |node: &&NodeId| {
+            (!stable(node), neighbours(node), !voters.contains(node), **node != leader)
+        };
+        let best =
+            pool.difference(&chosen).min_by_key(rank).or_else(|| voters.difference(&chosen).next());
+        let Some(&best) = best else { break };
+        chosen.insert(best);
+    }
+    chosen
+}

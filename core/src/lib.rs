@@ -1,0 +1,27 @@
+//! Every decision that tpucache makes, as plain state machines.
+//!
+//! Nothing here does I/O, reads a clock or draws a random number: callers pass those in, and
+//! carry out what comes back.
+
+pub mod catalog;
+pub mod chunks;
+pub mod contacts;
+mod entry;
+mod error;
+pub mod eviction;
+mod ids;
+mod key;
+pub mod leader;
+pub mod limits;
+pub mod meeting;
+mod member;
+pub mod recovery;
+mod time;
+pub mod uplink;
+
+pub use entry::{Blob, Entry, Locator, Notes, Program, ProgramRef, Programs, Target};
+pub use error::{Error, Result};
+pub use ids::{ClusterId, Digest, Epoch, NodeId, RequestId, Slot, Slots, Ticket, Uid};
+pub use key::Key;
+pub use member::{Member, OLDEST_PROTOCOL, PROTOCOL};
+pub use time::Time;

@@ -1,0 +1,157 @@
+//! What a node and the leader say to each other.
+//!
+//! All that a node wants of the leader is an [`Ask`], which stands until its final answer or its
+//! withdrawal. A node tells a new leader its holdings and every ask that stands, and that is all
+//! the live state there is.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::catalog::{Command, Outcome};
+use crate::contacts::Contact;
+use crate::meeting::{Arrival, Attendance, Stage, Verdict};
+use crate::{Blob, Digest, Error, Key, Locator, Member, NodeId, RequestId, Slots, Uid};
+
+/// How often a node pings its leader.
+pub const PING_EVERY: Duration = Duration::from_secs(1);
+/// Either end gives up on an uplink that has been silent for this long.
+pub const SILENCE: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Up {
+    Holdings {
+        gained: Slots,
+        lost: Slots,
+    },
+    /// Asking again under the same id amends the ask.
+    Ask(RequestId, Ask),
+    /// Whoever asked has gone away.
+    Withdraw(RequestId),
+    /// A lease is given back.
+    Release(RequestId),
+    /// The holdings and asks from before this uplink have all been sent.
+    Replayed,
+    Ping {
+        room: u64,
+    },
+    CopyFailed(Digest),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Ask {
+    Change(Command),
+    /// How far must a replica have come to reflect every finished write?
+    Sync,
+    /// Is there such an entry, with all of its blobs within reach?
+    Resolve(Locator),
+    Claim(Claim),
+    /// Where can this blob be fetched? Stands while the download lasts.
+    Source {
+        digest: Digest,
+        avoid: Vec<NodeId>,
+        reading: Option<NodeId>,
+    },
+    /// Answers once the entry has its second copy, or cannot get one.
+    Durable(Uid),
+    Arrive(Arrival),
+    Attendance(String),
+    Overview,
+    /// This node is stopping. Answers once it has nothing more to hand over.
+    Leave,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Claim {
+    pub key: Key,
+    pub worker: String,
+    pub wait: bool,
+    /// Whether an earlier leader granted the lease.
+    pub granted: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Down {
+    /// Opens the uplink and answers pings.
+    Pong,
+    Answer(RequestId, Answer),
+    /// Fetch this blob as a second copy. A repair may take only free space.
+    Copy {
+        blob: Blob,
+        repair: bool,
+    },
+    /// The blobs that no other node holds.
+    LastCopies(Slots),
+    Contacts(Vec<Contact>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Answer {
+    Done,
+    Refused(Error),
+    Changed(Outcome),
+    Found(Uid),
+    Missing,
+    Granted,
+    /// Another worker has the lease. Final for a claim that does not wait.
+    HeldBy {
+        worker: String,
+        waiting: bool,
+    },
+    LetGo,
+    Source(Member),
+    Durable(bool),
+    /// The arrival is still in no round.
+    Waiting,
+    Run(Vec<Bytes>),
+    Met(Verdict),
+    Attendance(Attendance),
+    Overview(Overview),
+}
+
+/// The cluster as its leader sees it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Overview {
+    pub leader: Option<NodeId>,
+    /// Each node with the number of blobs that it holds.
+    pub nodes: Vec<(Contact, u64)>,
+    pub groups: Vec<Attendance>,
+}
+
+impl Answer {
+    /// Whether this ends its ask.
+    pub fn is_final(&self) -> bool {
+        !matches!(
+            self,
+            Answer::Granted
+                | Answer::HeldBy { waiting: true, .. }
+                | Answer::Source(_)
+                | Answer::Waiting
+                | Answer::Run(_)
+        )
+    }
+}
+
+impl Ask {
+    /// Records an answer that is not final, so that the next leader can go on from there.
+    pub fn note(&mut self, answer: &Answer) {
+        match (self, answer) {
+            (Ask::Claim(claim), Answer::Granted) => claim.granted = true,
+            (Ask::Source { reading, .. }, Answer::Source(source)) => *reading = Some(source.id),
+            (Ask::Arrive(arrival), Answer::Waiting) => arrival.out_of_touch = None,
+            (Ask::Arrive(arrival), Answer::Run(_)) => arrival.advance(Stage::Running),
+            _ => {}
+        }
+    }
+
+    /// The ask as it is sent again, `silent_for` after it was made or last answered.
+    pub fn replayed(&self, silent_for: Duration) -> Ask {
+        let mut ask = self.clone();
+        if let Ask::Arrive(arrival) = &mut ask {
+            let before = arrival.out_of_touch.unwrap_or_default();
+            arrival.out_of_touch = Some(before.saturating_add(silent_for));
+        }
+        ask
+    }
+}
