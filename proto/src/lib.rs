@@ -1,0 +1,33 @@
+//! What a node and its workers agree on: the gRPC API, the local protocol, errors and trust.
+
+mod convert;
+pub mod local;
+mod lookup;
+pub mod status;
+pub mod tls;
+pub mod token;
+
+pub use convert::{request_id, required};
+pub use lookup::Lookup;
+
+pub mod v1 {
+    tonic::include_proto!("tpucache.v1");
+}
+
+pub mod tensorflow {
+    tonic::include_proto!("tensorflow.tpu");
+}
+
+/// For gRPC reflection.
+pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
+
+/// The paths of the calls that the API marks as free of side effects.
+pub const READ_CALLS: &[&str] = include!(concat!(env!("OUT_DIR"), "/read_calls.rs"));
+
+/// The size of the pieces in which programs cross gRPC.
+pub const PIECE_BYTES: usize = 1 << 20;
+
+/// A connection, with or without TLS.
+pub trait Io: tokio::io::AsyncRead + tokio::io::AsyncWrite + Send + Sync + Unpin + 'static {}
+
+impl<T: tokio::io::AsyncRead + tokio::io::AsyncWrite + Send + Sync + Unpin + 'static> Io for T {}

@@ -1,0 +1,112 @@
+//! The framed protocol of the hot calls, which shares the Unix socket with gRPC.
+//!
+//! A connection opens with [`PREFACE`]. Then requests and responses take turns, each a
+//! little-endian `u32` length and a message of `local.proto`. A response may carry a descriptor.
+
+use std::io::{self, IoSlice, IoSliceMut, Read, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+
+use prost::Message;
+use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
+
+/// Ends with the protocol's version. HTTP/2 opens with `PRI`, so one byte tells them apart.
+pub const PREFACE: &[u8; 8] = b"tpucach1";
+
+/// Up to here, copying an executable through the socket is cheaper than passing its descriptor.
+pub const INLINE_BYTES: u64 = 64 << 10;
+
+const FRAME_BYTES: usize = 256 << 10;
+const HEADER: usize = size_of::<u32>();
+
+/// A blocking connection. The stream's own timeouts bound every call.
+pub struct Connection {
+    stream: UnixStream,
+    buffer: Vec<u8>,
+}
+
+impl Connection {
+    pub fn open(mut stream: UnixStream) -> io::Result<Connection> {
+        stream.write_all(PREFACE)?;
+        Ok(Connection::new(stream))
+    }
+
+    pub fn accept(mut stream: UnixStream) -> io::Result<Connection> {
+        let mut preface = [0; PREFACE.len()];
+        stream.read_exact(&mut preface)?;
+        if preface != *PREFACE {
+            return Err(malformed("not a known version of the local protocol"));
+        }
+        Ok(Connection::new(stream))
+    }
+
+    fn new(stream: UnixStream) -> Connection {
+        Connection { stream, buffer: vec![0; 16 << 10] }
+    }
+
+    pub fn send(
+        &mut self,
+        message: &impl Message,
+        descriptor: Option<BorrowedFd>,
+    ) -> io::Result<()> {
+        let length = message.encoded_len();
+        let mut frame = Vec::with_capacity(HEADER + length);
+        frame.extend((length as u32).to_le_bytes());
+        message.encode(&mut frame)?;
+
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        if descriptor.is_some() {
+            control.push(SendAncillaryMessage::ScmRights(descriptor.as_slice()));
+        }
+        let sent =
+            net::sendmsg(&self.stream, &[IoSlice::new(&frame)], &mut control, SendFlags::NOSIGNAL)?;
+        self.stream.write_all(&frame[sent..])
+    }
+
+    pub fn receive<M: Message + Default>(&mut self) -> io::Result<(M, Option<OwnedFd>)> {
+        let (mut filled, mut descriptor) = (0, None);
+        loop {
+            let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+            let mut control = RecvAncillaryBuffer::new(&mut space);
+            let unfilled = &mut [IoSliceMut::new(&mut self.buffer[filled..])];
+            match net::recvmsg(&self.stream, unfilled, &mut control, RecvFlags::CMSG_CLOEXEC)?.bytes
+            {
+                0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+                bytes => filled += bytes,
+            }
+            if let Some(RecvAncillaryMessage::ScmRights(mut descriptors)) = control.drain().next() {
+                descriptor = descriptors.next();
+            }
+            match parse(&self.buffer[..filled])? {
+                Parsed::Whole(message) => return Ok((message, descriptor)),
+                Parsed::Needs(bytes) => self.buffer.resize(bytes.max(self.buffer.len()), 0),
+            }
+        }
+    }
+}
+
+#[derive(Debug, PartialEq)]
+enum Parsed<M> {
+    Whole(M),
+    /// The frame takes at least this many bytes in all.
+    Needs(usize),
+}
+
+fn parse<M: Message + Default>(received: &[u8]) -> io::Result<Parsed<M>> {
+    let Some((header, body)) = received.split_first_chunk() else {
+        return Ok(Parsed::Needs(HEADER));
+    };
+    match u32::from_le_bytes(*header) as usize {
+        length if length > FRAME_BYTES => Err(malformed("a frame is over its limit")),
+        length if length > body.len() => Ok(Parsed::Needs(HEADER + length)),
+        length if length < body.len() => Err(malformed("a frame came out of turn")),
+        _ => Ok(Parsed::Whole(M::decode(body)?)),
+    }
+}
+
+fn malformed(why: &str) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, why)
+}
