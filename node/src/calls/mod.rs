@@ -1,0 +1,71 @@
+//! What a node does for its workers, whichever transport they came by.
+
+mod fingerprints;
+mod read;
+mod receive;
+mod status;
+mod write;
+
+use std::time::Duration;
+
+use tpucache_core::catalog::{Command, Outcome};
+use tpucache_core::uplink::{Answer, Ask};
+use tpucache_core::{Error, RequestId, Result, limits};
+
+pub use self::read::{InProcess, Opened, Parts};
+pub use self::receive::UPLOADS_AT_ONCE;
+pub use self::write::Put;
+use crate::node::{Node, new_request_id};
+use crate::uplink::{Patience, Reply, unexpected};
+
+/// Bounds a call even while leaders keep coming and going.
+const ANSWER_WITHIN: Duration = Duration::from_secs(9);
+
+impl Node {
+    /// Asks the leader something that has one answer.
+    async fn ask(&self, id: RequestId, ask: Ask, patience: Patience) -> Result<Reply> {
+        in_time("the leader did not answer", self.uplink.ask(id, ask, patience)?.next()).await?
+    }
+
+    pub async fn query(&self, ask: Ask, patience: Patience) -> Result<Reply> {
+        self.ask(new_request_id(), ask, patience).await
+    }
+
+    async fn catch_up(&self, index: u64) -> Result<()> {
+        in_time("the node's replica is behind, and did not catch up", self.replica.reach(index))
+            .await
+    }
+
+    /// Waits until the replica reflects every write that has finished, on any node.
+    async fn sync(&self, patience: Patience) -> Result<()> {
+        self.catch_up(self.query(Ask::Sync, patience).await?.index).await
+    }
+
+    /// Commits a change, and returns its outcome and its place in the log.
+    async fn change(
+        &self,
+        id: RequestId,
+        command: Command,
+        patience: Patience,
+    ) -> Result<(Outcome, u64)> {
+        let Reply { index, answer } = self.ask(id, Ask::Change(command), patience).await?;
+        match answer {
+            Answer::Changed(Outcome::Full) => Err(Error::ResourceExhausted(format!(
+                "fingerprints fill the catalog to its limit of {} bytes",
+                limits::CATALOG_BYTES
+            ))),
+            Answer::Changed(outcome) => Ok((outcome, index)),
+            other => Err(unexpected(&other)),
+        }
+    }
+}
+
+async fn in_time<T>(otherwise: &str, work: impl Future<Output = T>) -> Result<T> {
+    let late = |_| Error::unavailable(format!("{otherwise} within {ANSWER_WITHIN:?}"));
+    tokio::time::timeout(ANSWER_WITHIN, work).await.map_err(late)
+}
+
+/// The outcome that the catalog remembered is of another kind of call.
+fn reused_id() -> Error {
+    Error::invalid("the request id was used before, for another call")
+}

@@ -1,0 +1,145 @@
+//! Putting and removing entries.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::Stream;
+use tpucache_core::catalog::{Command, Outcome};
+use tpucache_core::uplink::{Answer, Ask};
+use tpucache_core::{Entry, Error, Key, Locator, Notes, Programs, RequestId, Result, Uid, limits};
+use tpucache_proto::v1::PutResponse;
+
+use super::receive::{Received, check_fits, receive};
+use super::reused_id;
+use crate::node::{Node, blocking, new_request_id, now};
+use crate::uplink::{Patience, Reply};
+
+/// A second copy is waited for this long, and a second more for each megabyte.
+const COPY_WITHIN: Duration = Duration::from_secs(20);
+
+pub struct Put {
+    pub id: RequestId,
+    pub key: Key,
+    pub sizes: Programs<u64>,
+    pub notes: Notes,
+    pub replaces: Option<Uid>,
+    /// Whether to wait for the second copy.
+    pub wait: bool,
+    /// Only find out whether the key is taken.
+    pub probe: bool,
+    pub patience: Patience,
+}
+
+impl Node {
+    pub async fn put(
+        self: &Arc<Self>,
+        put: Put,
+        data: impl Stream<Item = Result<Bytes>> + Unpin,
+    ) -> Result<PutResponse> {
+        put.sizes.check()?;
+        put.sizes.parts().try_for_each(|&size| check_fits(self, size))?;
+        limits::check_notes(&put.notes)?;
+        self.uplink.require_leader(put.patience).await?;
+
+        let (key, cores, wait) = (put.key.clone(), put.sizes.main.len() as u32, put.wait);
+        let outcome = match self.foregone(&put).await? {
+            Some(outcome) => outcome,
+            None if put.probe => return Err(Locator::Key(key).not_found()),
+            None => {
+                let received = receive(self, put.sizes.clone(), data).await?;
+                // A worker that hangs up now must not take the blobs from under the commit.
+                let commit = self.tasks.spawn(self.clone().commit(put, received));
+                commit.await.map_err(|_| Error::unavailable("the node is stopping"))??
+            }
+        };
+        let (uid, created) = match outcome {
+            Outcome::Created(uid) => (uid, true),
+            Outcome::Taken(uid) => (uid, false),
+            _ => return Err(reused_id()),
+        };
+        let entry = self.replica.read().entries().get(uid).cloned();
+        let (key, cores) =
+            entry.as_ref().map_or((&key, cores), |entry| (&entry.key, entry.cores()));
+        let durable = match &entry {
+            Some(entry) if wait => self.second_copy(entry).await,
+            _ => false,
+        };
+        Ok(PutResponse {
+            uid: uid.0,
+            proto_keys: (0..cores).map(|core| key.proto_key(core)).collect(),
+            created,
+            durable,
+        })
+    }
+
+    /// The outcome of a put whose key is taken, which spares its upload.
+    async fn foregone(&self, put: &Put) -> Result<Option<Outcome>> {
+        let locator = Locator::Key(put.key.clone());
+        if !put.probe && self.replica.read().entries().find(&locator).is_none() {
+            return Ok(None);
+        }
+        let winner = self
+            .resolve(&locator, put.patience)
+            .await?
+            .filter(|entry| Some(entry.uid) != put.replaces);
+        Ok(self.replica.read().answer(put.id).or(winner.map(|entry| Outcome::Taken(entry.uid))))
+    }
+
+    async fn commit(
+        self: Arc<Self>,
+        put: Put,
+        Received { programs, holds }: Received,
+    ) -> Result<Outcome> {
+        let uid = Uid::from_random(rand::random());
+        let entry =
+            Arc::new(Entry { uid, key: put.key, programs, notes: put.notes, created: now() });
+        let command =
+            Command::Put { entry: entry.clone(), replaces: put.replaces.into_iter().collect() };
+        let outcome = async {
+            let (outcome, index) = self.change(put.id, command, put.patience).await?;
+            self.catch_up(index).await.map(|()| outcome)
+        };
+        let outcome = outcome.await;
+        // Only an entry that was made may push others out.
+        let created = outcome == Ok(Outcome::Created(uid));
+        blocking(move || {
+            if created {
+                self.tidy();
+            }
+            drop(holds);
+            entry.blobs().for_each(|blob| self.remove_if_orphan(blob.digest));
+            self.tidy();
+        })
+        .await;
+        outcome
+    }
+
+    async fn second_copy(&self, entry: &Entry) -> bool {
+        let Ok(mut pending) =
+            self.uplink.ask(new_request_id(), Ask::Durable(entry.uid), Patience::Normal)
+        else {
+            return false;
+        };
+        let reply =
+            tokio::time::timeout(COPY_WITHIN + Duration::from_micros(entry.size()), pending.next())
+                .await;
+        matches!(reply, Ok(Ok(Reply { answer: Answer::Durable(true), .. })))
+    }
+
+    /// Runs a removal, and returns how many entries went. This node serves none of them again.
+    pub async fn remove(
+        self: &Arc<Self>,
+        id: RequestId,
+        command: Command,
+        patience: Patience,
+    ) -> Result<u64> {
+        let (Outcome::Removed(count), index) = self.change(id, command, patience).await? else {
+            return Err(reused_id());
+        };
+        self.catch_up(index).await?;
+        let node = self.clone();
+        blocking(move || node.tidy()).await;
+        Ok(count)
+    }
+}

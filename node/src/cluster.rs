@@ -1,0 +1,182 @@
+//! Which cluster and epoch the node is in, and how it enters another.
+
+use std::fs;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+use tpucache_core::catalog::Catalog;
+use tpucache_core::{ClusterId, Epoch, NodeId};
+
+use crate::data_dir::DataDir;
+use crate::leader;
+use crate::node::{Node, blocking, until};
+use crate::raft::{Consensus, Snapshots, encode_origin};
+
+const IDENTITY_FILE: &str = "identity.json";
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Identity {
+    pub node: NodeId,
+    pub starts: u64,
+    /// Writing this file is the moment at which a node enters an epoch.
+    cluster: Option<ClusterId>,
+    epoch: Option<Epoch>,
+}
+
+impl Identity {
+    /// Makes the node's id if it has none, and counts this start.
+    pub fn start(dir: &DataDir) -> Result<Identity> {
+        let new =
+            || Identity { node: NodeId(rand::random()), starts: 0, cluster: None, epoch: None };
+        let mut identity = dir.read(IDENTITY_FILE)?.unwrap_or_else(new);
+        identity.starts += 1;
+        dir.write(IDENTITY_FILE, &identity)?;
+        Ok(identity)
+    }
+}
+
+pub struct Cluster {
+    identity: Mutex<Identity>,
+    /// Absent before the node has joined, and for a moment between two epochs.
+    pub consensus: watch::Sender<Option<Arc<Consensus>>>,
+    /// The highest epoch that a peer has spoken of.
+    rumour: watch::Sender<Option<(ClusterId, Epoch)>>,
+    switching: tokio::sync::Mutex<()>,
+}
+
+impl Cluster {
+    pub fn new(identity: Identity) -> Cluster {
+        Cluster {
+            identity: Mutex::new(identity),
+            consensus: watch::Sender::new(None),
+            rumour: watch::Sender::new(None),
+            switching: tokio::sync::Mutex::new(()),
+        }
+    }
+
+    pub fn belonging(&self) -> Option<(ClusterId, Epoch)> {
+        let identity = self.identity.lock();
+        identity.cluster.clone().zip(identity.epoch)
+    }
+
+    pub fn current(&self) -> Option<Arc<Consensus>> {
+        self.consensus.borrow().clone()
+    }
+
+    pub fn in_epoch(&self, epoch: Epoch) -> Result<Arc<Consensus>> {
+        self.current()
+            .filter(|consensus| consensus.epoch == epoch)
+            .with_context(|| format!("not in epoch {epoch}"))
+    }
+
+    pub fn heard_of(&self, cluster: &ClusterId, epoch: Epoch) {
+        self.rumour.send_if_modified(|rumour| {
+            let news =
+                rumour.as_ref().is_none_or(|(heard, highest)| heard == cluster && *highest < epoch);
+            news.then(|| *rumour = Some((cluster.clone(), epoch))).is_some()
+        });
+    }
+
+    /// Whether a peer is in a later epoch, which this node is about to enter.
+    pub fn is_superseded(&self) -> bool {
+        self.newer(&self.rumour.borrow()).is_some()
+    }
+
+    fn newer(&self, rumour: &Option<(ClusterId, Epoch)>) -> Option<(ClusterId, Epoch)> {
+        let ours = self.belonging();
+        rumour.clone().filter(|(cluster, epoch)| {
+            ours.is_none_or(|ours| ours.0 == *cluster && ours.1 < *epoch)
+        })
+    }
+}
+
+/// Opens the epoch that the node was in. One with no data founds a cluster, unless it is to join.
+pub async fn resume(node: &Arc<Node>) -> Result<()> {
+    match node.cluster.belonging() {
+        Some((cluster, epoch)) => start(node, cluster, epoch).await,
+        None if node.config.join.is_empty() => {
+            found(node, Catalog::default(), None).await.map(drop)
+        }
+        None => Ok(()),
+    }
+}
+
+/// Starts an epoch after `previous`, from this catalog and with this node as its only voter.
+pub async fn found(node: &Arc<Node>, catalog: Catalog, previous: Option<Epoch>) -> Result<Epoch> {
+    let _alone = node.cluster.switching.lock().await;
+    let (cluster, ours) = node.cluster.belonging().unzip();
+    ensure!(ours <= previous, "the node entered a newer epoch meanwhile");
+    let cluster = cluster.unwrap_or_else(|| ClusterId(format!("{:032x}", rand::random::<u128>())));
+    let epoch = Epoch::after(previous, rand::random());
+    let founder = node.clone();
+    blocking(move || {
+        let origin = encode_origin(founder.me.id, &catalog)?;
+        anyhow::Ok(Snapshots::new(&epoch_folder(&founder, epoch)?).save(&origin)?)
+    })
+    .await?;
+    tracing::info!(%cluster, %epoch, "founding an epoch");
+    enter(node, cluster, epoch).await.map(|()| epoch)
+}
+
+/// Enters every newer epoch that the node hears of. It keeps its blobs and drops its Raft state.
+pub async fn follow_epochs(node: Arc<Node>) {
+    loop {
+        until(&node.cluster.rumour, |rumour| node.cluster.newer(rumour)).await;
+        let _alone = node.cluster.switching.lock().await;
+        let newer = node.cluster.newer(&node.cluster.rumour.borrow());
+        if let Some((cluster, epoch)) = newer {
+            tracing::info!(%cluster, %epoch, "joining an epoch");
+            if enter(&node, cluster, epoch).await.is_err() {
+                return;
+            }
+        }
+    }
+}
+
+/// A node that fails between two epochs is in neither, and has to stop.
+async fn enter(node: &Arc<Node>, cluster: ClusterId, epoch: Epoch) -> Result<()> {
+    let switch = async {
+        if let Some(old) = node.cluster.consensus.send_replace(None) {
+            old.stop().await;
+        }
+        let identity = Identity {
+            cluster: Some(cluster.clone()),
+            epoch: Some(epoch),
+            ..node.cluster.identity.lock().clone()
+        };
+        let writer = node.clone();
+        blocking(move || {
+            writer
+                .dir
+                .write(IDENTITY_FILE, &identity)
+                .map(|()| *writer.cluster.identity.lock() = identity)
+        })
+        .await?;
+        start(node, cluster, epoch).await
+    };
+    switch.await.inspect_err(|error| node.fail(format!("cannot enter epoch {epoch}: {error:#}")))
+}
+
+async fn start(node: &Arc<Node>, cluster: ClusterId, epoch: Epoch) -> Result<()> {
+    let folder = epoch_folder(node, epoch)?;
+    let consensus = Arc::new(Consensus::start(node, cluster, epoch, &folder).await?);
+    for other in
+        fs::read_dir(node.dir.folder("raft")?)?.flatten().filter(|other| other.path() != folder)
+    {
+        if let Err(error) = fs::remove_dir_all(other.path()) {
+            tracing::warn!("cannot delete {}: {error}", other.path().display());
+        }
+    }
+    node.cluster.consensus.send_replace(Some(consensus.clone()));
+    node.spawn(leader::lead_when_elected(node.clone(), consensus));
+    Ok(())
+}
+
+fn epoch_folder(node: &Node, epoch: Epoch) -> Result<PathBuf> {
+    node.dir.folder("raft")?;
+    node.dir.folder(&format!("raft/{epoch}"))
+}

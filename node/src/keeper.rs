@@ -1,0 +1,142 @@
+//! Keeps the store, the catalog and the leader in step: reports holdings, sweeps, evicts, scrubs.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tpucache_core::catalog::{Catalog, Change, Outcome, Turnover};
+use tpucache_core::uplink::Up;
+use tpucache_core::{Digest, Slots};
+
+use crate::node::{Node, blocking};
+use crate::raft::Observer;
+
+const SCRUB_EVERY: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub struct Keeper {
+    /// Stored blobs that no entry may refer to any more.
+    orphans: Mutex<HashSet<Digest>>,
+    /// As the leader last told it.
+    last_copies: Mutex<Slots>,
+    /// So that two puts do not each evict for both.
+    tidying: Mutex<()>,
+    wake: Notify,
+}
+
+impl Keeper {
+    pub fn set_last_copies(&self, slots: Slots) {
+        *self.last_copies.lock() = slots;
+    }
+
+    /// Has these blobs deleted if the catalog turns out not to know them.
+    pub fn suspect(&self, digests: impl IntoIterator<Item = Digest>) {
+        let mut orphans = self.orphans.lock();
+        orphans.extend(digests);
+        if !orphans.is_empty() {
+            self.wake.notify_one();
+        }
+    }
+}
+
+impl Node {
+    /// Which of these blobs the node holds and which it does not, as the leader is told it.
+    pub fn holdings(
+        &self,
+        catalog: &Catalog,
+        digests: impl IntoIterator<Item = Digest>,
+    ) -> Option<Up> {
+        let (mut gained, mut lost) = (Slots::new(), Slots::new());
+        for digest in digests {
+            if let Some(slot) = catalog.blobs().slot(digest) {
+                if self.store.contains(digest) { &mut gained } else { &mut lost }.insert(slot);
+            }
+        }
+        (!gained.is_empty() || !lost.is_empty()).then_some(Up::Holdings { gained, lost })
+    }
+
+    /// Tells the leader what has come and gone, ahead of whatever the caller asks next.
+    pub fn report_holdings(&self) {
+        let catalog = self.replica.read();
+        self.uplink.tell(|| self.holdings(&catalog, self.store.take_changes()));
+    }
+
+    /// Deletes orphans, and then evicts until the store is within its capacity. Blocks.
+    pub fn tidy(&self) {
+        let _alone = self.keeper.tidying.lock();
+        // A replica that is behind lacks entries, so only one that follows a leader can judge.
+        if self.uplink.leader().is_some() {
+            let orphans = std::mem::take(&mut *self.keeper.orphans.lock());
+            orphans.into_iter().for_each(|digest| self.remove_if_orphan(digest));
+        }
+        let victims = {
+            let (catalog, last_copies) = (self.replica.read(), self.keeper.last_copies.lock());
+            self.store.victims(|digest| {
+                catalog.blobs().slot(digest).is_some_and(|slot| last_copies.contains(slot))
+            })
+        };
+        victims.into_iter().for_each(|digest| drop(self.store.remove_unless_held(digest)));
+        self.report_holdings();
+    }
+
+    /// Blocks.
+    pub fn remove_if_orphan(&self, digest: Digest) {
+        // A put holds its blobs until the replica has its entry, so both are checked under one lock.
+        let catalog = self.replica.read();
+        let file =
+            catalog.blobs().slot(digest).is_none().then(|| self.store.remove_unless_held(digest));
+        drop(catalog);
+        drop(file);
+    }
+}
+
+impl Observer for Node {
+    fn applied(
+        &self,
+        catalog: &Catalog,
+        index: u64,
+        change: &Change,
+        outcome: Outcome,
+        turnover: &Turnover,
+    ) {
+        let tenure = self.tenure.borrow().clone();
+        if let Some(tenure) = tenure {
+            tenure.step_at(catalog, index, |leader, step| {
+                leader.applied(change, outcome, turnover, step)
+            });
+        }
+        // The leader takes it that the node of a put holds its blobs, so that node owns up if not.
+        let mine = change.ticket.is_some_and(|ticket| ticket.node == self.me.id);
+        let news =
+            turnover.added.iter().copied().filter(|&digest| mine || self.store.contains(digest));
+        self.uplink.tell(|| self.holdings(catalog, news));
+        self.keeper.suspect(
+            turnover
+                .dropped
+                .iter()
+                .map(|&(digest, _)| digest)
+                .filter(|&digest| self.store.contains(digest)),
+        );
+    }
+
+    fn replaced(&self, catalog: &Catalog) {
+        self.uplink.tell(|| self.holdings(catalog, self.store.digests()));
+        self.keeper.suspect(self.store.digests());
+    }
+}
+
+pub async fn keep(node: Arc<Node>) {
+    let mut scrub =
+        tokio::time::interval_at(tokio::time::Instant::now() + SCRUB_EVERY, SCRUB_EVERY);
+    scrub.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    loop {
+        let keeper = node.clone();
+        tokio::select! {
+            () = node.store.changed() => node.report_holdings(),
+            () = node.keeper.wake.notified() => blocking(move || keeper.tidy()).await,
+            _ = scrub.tick() => drop(tokio::task::spawn_blocking(move || keeper.store.scrub())),
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! What a node does while it leads: the I/O around the core's `Leader`.
+
+mod feed;
+mod lookout;
+mod reseat;
+mod tenure;
+mod uplinks;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use openraft::ServerState;
+use openraft::async_runtime::WatchReceiver;
+
+pub use self::lookout::{greet_contacts, greet_seeds};
+pub use self::tenure::Tenure;
+pub use self::uplinks::{Door, answer_knock, serve_own_uplink};
+use crate::node::Node;
+use crate::raft::Consensus;
+
+const RETRY: Duration = Duration::from_millis(20);
+
+/// Holds one tenure after another for as long as Raft lets it, until the epoch is over.
+pub async fn lead_when_elected(node: Arc<Node>, consensus: Arc<Consensus>) {
+    let lead = async {
+        let mut server = consensus.raft.server_metrics();
+        loop {
+            let (leads, votes) = {
+                let server = server.borrow_and_update();
+                (
+                    server.state == ServerState::Leader,
+                    server.membership_config.voter_ids().any(|id| id == node.me.id),
+                )
+            };
+            if leads && votes {
+                hold_tenure(&node, &consensus).await;
+                tokio::time::sleep(RETRY).await;
+            } else if server.changed().await.is_err() {
+                let state = consensus.raft.metrics().borrow_watched().running_state.clone();
+                return state.err().map_or_else(String::new, |fatal| fatal.to_string());
+            }
+        }
+    };
+    let stopped = consensus.over.run_until_cancelled(lead).await;
+    if let Some(why) = stopped.filter(|_| !consensus.over.is_cancelled()) {
+        node.fail(format!("the catalog's log has failed: {why}"));
+    }
+}
+
+async fn hold_tenure(node: &Arc<Node>, consensus: &Arc<Consensus>) {
+    // Once this is applied, so is all that any earlier leader or tenure will ever commit.
+    let Ok(opening) = consensus.raft.write_blank().await else { return };
+    node.replica.reach(opening.log_id.index).await;
+    if node.cluster.is_superseded() {
+        return;
+    }
+    let (tenure, proposals) = Tenure::begin(node, consensus, opening.log_id);
+    tracing::info!(term = opening.log_id.leader_id.term, "leading");
+    let successor = {
+        let _in_office = tenure.in_office(node);
+        tokio::select! {
+            why = tenure.keep_time() => Err(why),
+            why = tenure.propose(proposals) => Err(why),
+            never = lookout::look_for_newer_epochs(node, &tenure) => match never {},
+            successor = reseat::keep_voters(&tenure) => Ok(successor),
+        }
+    };
+    match successor {
+        Ok(successor) => reseat::hand_over(consensus, successor).await,
+        Err(why) => tracing::warn!("no longer leading: {why}"),
+    }
+}

@@ -1,0 +1,26 @@
+//! The tpucache daemon: it does the I/O that `tpucache-core` decides on.
+//!
+//! [`Daemon::start`] runs a node inside the calling process, on its Tokio runtime.
+
+mod calls;
+mod cluster;
+mod config;
+mod daemon;
+mod data_dir;
+mod keeper;
+mod leader;
+mod node;
+mod peer;
+mod raft;
+mod recovery;
+mod replica;
+mod secrets;
+mod serve;
+mod store;
+mod transfer;
+mod uplink;
+
+pub use calls::InProcess;
+pub use config::{Config, Ports};
+pub use daemon::{Daemon, host_name};
+pub use data_dir::InUse;

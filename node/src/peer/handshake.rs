@@ -1,0 +1,141 @@
+//! How two nodes open a link: TLS, then who they are, of which cluster, and in which epoch.
+//!
+//! Addresses change hands, so the caller names the node that it expects.
+
+use std::io;
+use std::time::Duration;
+
+use rustix::net::sockopt;
+use serde::{Deserialize, Serialize};
+use tokio::net::TcpStream;
+use tpucache_core::{ClusterId, Epoch, Member, NodeId, OLDEST_PROTOCOL, limits};
+use tpucache_proto::tls;
+
+use super::{Link, Purpose, within};
+use crate::node::Node;
+
+const DIAL_WITHIN: Duration = Duration::from_secs(2);
+const HELLO_WITHIN: Duration = Duration::from_secs(5);
+/// All that a stranger can make the node buffer.
+const HELLO_BYTES: usize = 16 << 10;
+
+#[derive(Serialize, Deserialize)]
+struct Greeting {
+    member: Member,
+    /// Absent until the node has joined a cluster.
+    of: Option<(ClusterId, Epoch)>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Hello {
+    from: Greeting,
+    expects: Option<NodeId>,
+    purpose: Purpose,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Reply {
+    from: Greeting,
+    refusal: Option<String>,
+}
+
+pub async fn dial(node: &Node, member: &Member, purpose: Purpose) -> io::Result<Link> {
+    Ok(dial_address(node, &member.address, Some(member.id), purpose).await?.0)
+}
+
+pub async fn dial_address(
+    node: &Node,
+    address: &str,
+    expects: Option<NodeId>,
+    purpose: Purpose,
+) -> io::Result<(Link, Member)> {
+    if node.config.ports.is_none() {
+        return Err(io::Error::other("this node has no ports, and so no peers"));
+    }
+    within(DIAL_WITHIN, async {
+        let stream = tuned(TcpStream::connect(address).await?)?;
+        let mut link = match node.secrets.tls() {
+            Some(tls) => Link::new(Box::new(tls.dialer.connect(tls::server_name(), stream).await?)),
+            None => Link::new(Box::new(stream)),
+        };
+        link.writer.send(&Hello { from: greeting(node), expects, purpose }).await?;
+        let Reply { from, refusal } = receive_first(&mut link).await?;
+        // Only a node that was sought out can lead this one into its first cluster.
+        recognise(node, &from, true).and(refusal.map_or(Ok(()), Err)).map_err(io::Error::other)?;
+        Ok((link, from.member))
+    })
+    .await
+}
+
+pub(super) async fn accept(node: &Node, stream: TcpStream) -> io::Result<(Link, Member, Purpose)> {
+    within(HELLO_WITHIN, async {
+        let stream = tuned(stream)?;
+        let mut link = match node.secrets.tls() {
+            Some(tls) => Link::new(Box::new(tls.peers.accept(stream).await?)),
+            None => Link::new(Box::new(stream)),
+        };
+        let hello: Hello = receive_first(&mut link).await?;
+        let mut verdict = recognise(node, &hello.from, false);
+        if verdict.is_ok() && hello.expects.is_some_and(|expected| expected != node.me.id) {
+            verdict = Err(format!("that address now belongs to another node, {:?}", node.me.name));
+        }
+        link.writer.send(&Reply { from: greeting(node), refusal: verdict.clone().err() }).await?;
+        verdict.map_err(io::Error::other)?;
+        Ok((link, hello.from.member, hello.purpose))
+    })
+    .await
+}
+
+/// Checks that the other node is of this cluster, and takes note of its address and its epoch.
+fn recognise(node: &Node, other: &Greeting, may_join: bool) -> Result<(), String> {
+    let Greeting { member: member @ Member { name, protocol, .. }, of } = other;
+    if *protocol < OLDEST_PROTOCOL {
+        return Err(format!(
+            "{name:?} speaks protocol {protocol}, and {OLDEST_PROTOCOL} is the oldest still spoken"
+        ));
+    } else if member.id == node.me.id {
+        return Err("that is this node itself, or a copy of its data directory".into());
+    }
+    let Some((cluster, epoch)) = of else {
+        return Err(format!("{name:?} has not joined a cluster yet"));
+    };
+    match node.cluster.belonging() {
+        Some((ours, _)) if ours != *cluster => {
+            return Err(format!(
+                "{name:?} is of another cluster, {cluster}, than {:?}, {ours}: to move a node, empty its data directory",
+                node.me.name
+            ));
+        }
+        None if !may_join => {
+            return Err(format!("{:?} has not joined a cluster yet", node.me.name));
+        }
+        _ => {}
+    }
+    node.contacts.send_if_modified(|contacts| contacts.learn(member));
+    node.cluster.heard_of(cluster, *epoch);
+    Ok(())
+}
+
+fn greeting(node: &Node) -> Greeting {
+    Greeting { member: node.me.clone(), of: node.cluster.belonging() }
+}
+
+async fn receive_first<T: serde::de::DeserializeOwned>(link: &mut Link) -> io::Result<T> {
+    link.reader.limit_messages(HELLO_BYTES);
+    let message = link.reader.receive().await.map_err(|error| {
+        io::Error::new(
+            error.kind(),
+            format!("no greeting (is it a peer port, and does it agree about TLS?): {error}"),
+        )
+    });
+    link.reader.limit_messages(limits::MESSAGE_BYTES);
+    message
+}
+
+/// Keep-alives end the idle links of a host that vanished.
+fn tuned(stream: TcpStream) -> io::Result<TcpStream> {
+    stream.set_nodelay(true)?;
+    sockopt::set_socket_keepalive(&stream, true)?;
+    sockopt::set_tcp_keepidle(&stream, Duration::from_secs(60))?;
+    Ok(stream)
+}

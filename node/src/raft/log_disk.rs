@@ -1,0 +1,116 @@
+//! The log's files, and the thread that writes them: one sync for all that has queued up.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use redb::{Database, ReadableTable, TableDefinition};
+use tokio::sync::mpsc;
+
+use super::log::Contents;
+use super::{LogEntry, LogId, Vote, decode, encode};
+use crate::data_dir::{read_if_present, sync_parent};
+
+const ENTRIES: TableDefinition<u64, &[u8]> = TableDefinition::new("entries");
+const MARKS: TableDefinition<&str, &[u8]> = TableDefinition::new("marks");
+const VOTE: &str = "vote";
+const PURGED: &str = "purged";
+const QUEUE: usize = 1024;
+
+pub(super) enum Write {
+    Append(Vec<LogEntry>),
+    TruncateFrom(u64),
+    Purge(LogId),
+    Vote(Vote),
+    /// Lets a restarted node serve all that it had before it hears from a leader. It has a file
+    /// of its own that is never synced: after a power cut it is merely older.
+    Committed(Option<LogId>),
+    /// Called once all that came before it is durable.
+    Notify(Box<dyn FnOnce(io::Result<()>) + Send>),
+}
+
+pub(super) fn open(folder: &Path) -> io::Result<(Contents, mpsc::Sender<Write>)> {
+    let path = folder.join("log.redb");
+    // The entries are in memory already, so the database has little use for a cache.
+    let database =
+        Database::builder().set_cache_size(1 << 20).create(&path).map_err(io::Error::other)?;
+    sync_parent(&path)?;
+    let mut contents = load(&database).map_err(io::Error::other)?;
+
+    let path = folder.join("committed");
+    let committed: Option<LogId> = read_if_present(&path)?.and_then(|bytes| decode(&bytes).ok()?);
+    contents.committed = committed
+        .filter(|id| contents.entries.get(&id.index).is_some_and(|entry| entry.log_id == *id));
+    let committed = File::options().write(true).create(true).truncate(false).open(path)?;
+
+    let (sender, queue) = mpsc::channel(QUEUE);
+    std::thread::Builder::new()
+        .name("raft-log".into())
+        .spawn(move || run(&database, &committed, queue))?;
+    Ok((contents, sender))
+}
+
+fn load(database: &Database) -> Result<Contents, redb::Error> {
+    let transaction = database.begin_write()?;
+    let mut contents = Contents::default();
+    for row in transaction.open_table(ENTRIES)?.iter()? {
+        let (index, entry) = row?;
+        contents.entries.insert(index.value(), decode(entry.value())?);
+    }
+    let marks = transaction.open_table(MARKS)?;
+    contents.vote = marks.get(VOTE)?.map(|vote| decode(vote.value())).transpose()?;
+    contents.purged = marks.get(PURGED)?.map(|id| decode(id.value())).transpose()?;
+    Ok(contents)
+}
+
+fn run(database: &Database, committed: &File, mut queue: mpsc::Receiver<Write>) {
+    let (mut batch, mut failure) = (Vec::new(), None);
+    while queue.blocking_recv_many(&mut batch, QUEUE) > 0 {
+        // After a failure the log would have a hole, so nothing more is written.
+        failure = failure.or_else(|| commit(database, &batch).err().map(|error| error.to_string()));
+        for write in batch.drain(..) {
+            match write {
+                Write::Notify(done) => {
+                    done(failure.clone().map_or(Ok(()), |why| Err(io::Error::other(why))))
+                }
+                Write::Committed(id) if failure.is_none() => {
+                    failure = committed
+                        .write_all_at(&encode(&id), 0)
+                        .err()
+                        .map(|error| error.to_string());
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+fn commit(database: &Database, batch: &[Write]) -> Result<(), redb::Error> {
+    if batch.iter().all(|write| matches!(write, Write::Committed(_) | Write::Notify(_))) {
+        return Ok(());
+    }
+    let transaction = database.begin_write()?;
+    let mark = |name, value: Vec<u8>| {
+        Ok::<_, redb::Error>(drop(transaction.open_table(MARKS)?.insert(name, &*value)?))
+    };
+    let mut entries = transaction.open_table(ENTRIES)?;
+    for write in batch {
+        match write {
+            Write::Append(appended) => {
+                for entry in appended {
+                    entries.insert(entry.log_id.index, &*encode(entry))?;
+                }
+            }
+            Write::TruncateFrom(index) => entries.retain_in(*index.., |_, _| false)?,
+            Write::Purge(last) => {
+                entries.retain_in(..=last.index, |_, _| false)?;
+                mark(PURGED, encode(last))?;
+            }
+            Write::Vote(vote) => mark(VOTE, encode(vote))?,
+            Write::Committed(_) | Write::Notify(_) => {}
+        }
+    }
+    drop(entries);
+    Ok(transaction.commit()?)
+}

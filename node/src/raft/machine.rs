@@ -1,0 +1,165 @@
+//! Raft's state machine: the replica in memory, made durable by snapshots and the log.
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::{Stream, TryStreamExt};
+use openraft::storage::{EntryResponder, RaftStateMachine};
+use openraft::{EntryPayload, LogIdOptionExt, RaftSnapshotBuilder};
+use tpucache_core::catalog::{Catalog, Change, Image, Outcome, Turnover};
+
+use super::snapshot::{Snapshots, decode_catalog, encode_snapshot};
+use super::{LogId, Membership, Snapshot, SnapshotMeta, Types};
+use crate::node::blocking;
+use crate::replica::Replica;
+
+/// The log is compacted after this many changes, once they weigh a fair share of the catalog,
+/// and in any case before it takes too much memory.
+const COMPACT_AFTER_CHANGES: u64 = 2000;
+const COMPACT_AFTER_BYTES: u64 = 16 << 20;
+
+/// Is told of each change under the replica's write lock, so that no reader is ahead of it.
+pub trait Observer: Send + Sync {
+    fn applied(
+        &self,
+        catalog: &Catalog,
+        index: u64,
+        change: &Change,
+        outcome: Outcome,
+        turnover: &Turnover,
+    );
+    fn replaced(&self, catalog: &Catalog);
+}
+
+pub struct Machine {
+    replica: Arc<Replica>,
+    observer: Arc<dyn Observer>,
+    snapshots: Arc<Snapshots>,
+    position: SnapshotMeta,
+    /// Since the last snapshot.
+    changes: u64,
+    bytes: u64,
+}
+
+impl Machine {
+    /// Blocks. Without a snapshot, the last epoch's catalog goes on serving until one arrives.
+    pub(super) fn open(
+        folder: &Path,
+        replica: Arc<Replica>,
+        observer: Arc<dyn Observer>,
+    ) -> io::Result<Machine> {
+        let snapshots = Arc::new(Snapshots::new(folder));
+        let mut machine = Machine {
+            replica,
+            observer,
+            snapshots,
+            position: SnapshotMeta::default(),
+            changes: 0,
+            bytes: 0,
+        };
+        match machine.snapshots.load()? {
+            Some(Snapshot { meta, snapshot }) => machine.replace(meta, decode_catalog(&snapshot)?),
+            None => machine.replica.advance(None, |_| ()),
+        }
+        Ok(machine)
+    }
+
+    pub(super) fn snapshots(&self) -> Arc<Snapshots> {
+        self.snapshots.clone()
+    }
+
+    fn replace(&mut self, position: SnapshotMeta, new: Catalog) {
+        let _old = self.replica.advance(position.last_log_id.index(), |catalog| {
+            self.observer.replaced(&new);
+            std::mem::replace(catalog, new)
+        });
+        (self.position, self.changes, self.bytes) = (position, 0, 0);
+    }
+}
+
+impl RaftStateMachine<Types> for Machine {
+    type SnapshotData = Bytes;
+    type SnapshotBuilder = Builder;
+
+    async fn applied_state(&mut self) -> io::Result<(Option<LogId>, Membership)> {
+        Ok((self.position.last_log_id, self.position.last_membership.clone()))
+    }
+
+    async fn apply<S>(&mut self, mut entries: S) -> io::Result<()>
+    where
+        S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
+    {
+        while let Some((entry, responder)) = entries.try_next().await? {
+            let id = entry.log_id;
+            self.replica.advance(Some(id.index), |catalog| match entry.payload {
+                EntryPayload::Blank => {}
+                EntryPayload::Membership(voters) => {
+                    self.position.last_membership = Membership::new(Some(id), voters)
+                }
+                EntryPayload::Normal(change) => {
+                    let mut turnover = Turnover::default();
+                    let outcome = catalog.apply(&change, &mut turnover);
+                    self.observer.applied(catalog, id.index, &change, outcome, &turnover);
+                    self.bytes += change.command.weight();
+                }
+            });
+            self.position.last_log_id = Some(id);
+            self.changes += 1;
+            responder.into_iter().for_each(|responder| responder.send(()));
+        }
+        Ok(())
+    }
+
+    async fn try_create_snapshot_builder(&mut self, force: bool) -> Option<Builder> {
+        let worthwhile =
+            self.changes >= COMPACT_AFTER_CHANGES && self.bytes >= self.replica.read().weight() / 4;
+        if force || worthwhile || self.bytes >= COMPACT_AFTER_BYTES {
+            return Some(self.get_snapshot_builder().await);
+        }
+        None
+    }
+
+    async fn get_snapshot_builder(&mut self) -> Builder {
+        (self.changes, self.bytes) = (0, 0);
+        let image = Arc::new(Image::from(&*self.replica.read()));
+        Builder { snapshots: self.snapshots(), position: self.position.clone(), image }
+    }
+
+    async fn install_snapshot(&mut self, meta: &SnapshotMeta, bytes: Bytes) -> io::Result<()> {
+        let (snapshots, snapshot) =
+            (self.snapshots(), Snapshot { meta: meta.clone(), snapshot: bytes });
+        let catalog = blocking(move || {
+            let catalog = decode_catalog(&snapshot.snapshot)?;
+            snapshots.save(&snapshot).map(|()| catalog)
+        });
+        self.replace(meta.clone(), catalog.await?);
+        Ok(())
+    }
+
+    async fn get_current_snapshot(&mut self) -> io::Result<Option<Snapshot>> {
+        let snapshots = self.snapshots();
+        blocking(move || snapshots.load()).await
+    }
+}
+
+#[derive(Clone)]
+pub struct Builder {
+    snapshots: Arc<Snapshots>,
+    position: SnapshotMeta,
+    image: Arc<Image>,
+}
+
+impl RaftSnapshotBuilder<Types> for Builder {
+    type SnapshotData = Bytes;
+
+    async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
+        let Builder { snapshots, position, image } = self.clone();
+        blocking(move || {
+            let snapshot = encode_snapshot(position, &image)?;
+            snapshots.save(&snapshot).map(|()| snapshot)
+        })
+        .await
+    }
+}

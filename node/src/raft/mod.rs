@@ -1,0 +1,129 @@
+//! The catalog's log on openraft. Every node runs Raft, but only the voters are its members.
+
+mod log;
+mod log_disk;
+mod machine;
+mod network;
+mod snapshot;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use openraft::async_runtime::WatchReceiver;
+use openraft::type_config::alias;
+use openraft::{EmptyNode, SnapshotPolicy};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio_util::sync::CancellationToken;
+use tpucache_core::catalog::Change;
+use tpucache_core::{ClusterId, Epoch, NodeId};
+
+pub use self::log::Log;
+use self::machine::Machine;
+pub use self::machine::Observer;
+pub use self::network::{Peer, serve};
+pub use self::snapshot::{Snapshots, decode_catalog, encode_origin};
+use crate::node::{Node, blocking};
+
+openraft::declare_raft_types!(pub Types: D = Change, R = (), NodeId = NodeId, Node = EmptyNode);
+
+pub type Raft = openraft::Raft<Types, Machine>;
+pub type LogEntry = alias::EntryOf<Types>;
+pub type LogId = alias::LogIdOf<Types>;
+pub type Vote = alias::VoteOf<Types>;
+pub type Membership = alias::StoredMembershipOf<Types>;
+pub type SnapshotMeta = alias::SnapshotMetaOf<Types>;
+pub type Snapshot = alias::SnapshotOf<Types, bytes::Bytes>;
+
+const HEARTBEAT: Duration = Duration::from_millis(150);
+/// A voter that has heard from the leader votes for nobody else for this long. It then waits for
+/// up to as long again before it stands, so a dead leader is replaced within about 1.4 s.
+pub const LEASE: Duration = Duration::from_millis(700);
+
+/// Raft for one epoch.
+pub struct Consensus {
+    pub cluster: ClusterId,
+    pub epoch: Epoch,
+    pub raft: Raft,
+    pub log: Log,
+    pub snapshots: Arc<Snapshots>,
+    pub over: CancellationToken,
+}
+
+impl Consensus {
+    /// Returns once the replica holds all that this node knew to be committed.
+    pub async fn start(
+        node: &Arc<Node>,
+        cluster: ClusterId,
+        epoch: Epoch,
+        folder: &Path,
+    ) -> Result<Consensus> {
+        let (replica, observer, path) = (node.replica.clone(), node.clone(), folder.to_owned());
+        let open =
+            move || io::Result::Ok((Log::open(&path)?, Machine::open(&path, replica, observer)?));
+        let failed = || format!("cannot open the catalog in {}", folder.display());
+        let (log, machine) = blocking(open).await.with_context(failed)?;
+        let snapshots = machine.snapshots();
+        let network = network::Network { node: node.clone(), epoch };
+        let raft = Raft::new(node.me.id, Arc::new(config()?), network, log.clone(), machine)
+            .await
+            .with_context(failed)?;
+        Ok(Consensus { cluster, epoch, raft, log, snapshots, over: node.stopped.child_token() })
+    }
+
+    pub async fn stop(&self) {
+        self.over.cancel();
+        if let Err(error) = self.raft.shutdown().await {
+            tracing::warn!("Raft did not stop cleanly: {error}");
+        }
+    }
+
+    /// The latest membership in the log, committed or not.
+    pub fn membership(&self) -> Arc<Membership> {
+        self.raft.server_metrics().borrow_watched().membership_config.clone()
+    }
+
+    pub fn voters(&self) -> BTreeSet<NodeId> {
+        self.membership().voter_ids().collect()
+    }
+}
+
+fn config() -> Result<openraft::Config> {
+    let millis = |span: Duration| span.as_millis() as u64;
+    let config = openraft::Config {
+        heartbeat_interval: millis(HEARTBEAT),
+        election_timeout_min: millis(LEASE) * 4 / 7,
+        election_timeout_max: millis(LEASE),
+        enable_pre_vote: Some(true),
+        // A leader that can send but not hear must fall silent, or nobody would replace it.
+        quorum_loss_probe_interval: Some(millis(LEASE) * 3),
+        // A restarted leader has lost its live state, and may have been superseded meanwhile.
+        enable_leader_restore: Some(false),
+        broadcast_submitted_on_append: Some(true),
+        backoff: "50ms 100ms ...300ms".into(),
+        install_snapshot_timeout: 300_000,
+        // This only offers: the machine declines until a snapshot is worth its cost.
+        snapshot_policy: SnapshotPolicy::LogsSinceLast(32),
+        max_in_snapshot_log_to_keep: 128,
+        // openraft allocates its queues in full, and by default for a far busier program.
+        api_channel_size: Some(4096),
+        notification_channel_size: Some(4096),
+        ..openraft::Config::default()
+    };
+    Ok(config.validate()?)
+}
+
+/// MessagePack with the names of fields, on disk and between peers, so that fields can be added.
+pub fn encode(value: &impl Serialize) -> Vec<u8> {
+    rmp_serde::to_vec_named(value).expect("our types serialize")
+}
+
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
+    rmp_serde::from_slice(bytes).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
+}

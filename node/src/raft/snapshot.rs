@@ -1,0 +1,75 @@
+//! The snapshot file: one checksummed zstd frame of Raft's position and then the catalog.
+
+use std::collections::BTreeSet;
+use std::io::{self, BufReader, BufWriter, Read};
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+use openraft::vote::RaftLeaderId;
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+use tpucache_core::NodeId;
+use tpucache_core::catalog::{Catalog, Image};
+
+use super::{LogId, Membership, Snapshot, SnapshotMeta};
+use crate::data_dir::{read_if_present, write_atomically};
+
+/// All of its methods block.
+pub struct Snapshots {
+    path: PathBuf,
+    /// A snapshot that was being built must not overwrite a newer one from the leader.
+    newest: Mutex<Option<LogId>>,
+}
+
+impl Snapshots {
+    pub fn new(folder: &Path) -> Snapshots {
+        Snapshots { path: folder.join("snapshot"), newest: Mutex::new(None) }
+    }
+
+    pub fn load(&self) -> io::Result<Option<Snapshot>> {
+        let Some(bytes) = read_if_present(&self.path)? else { return Ok(None) };
+        let meta = read_value(&mut zstd::Decoder::with_buffer(&bytes[..])?)?;
+        Ok(Some(Snapshot { meta, snapshot: bytes.into() }))
+    }
+
+    pub fn save(&self, snapshot: &Snapshot) -> io::Result<()> {
+        let mut newest = self.newest.lock();
+        if snapshot.meta.last_log_id >= *newest {
+            write_atomically(&self.path, &snapshot.snapshot)?;
+            *newest = snapshot.meta.last_log_id;
+        }
+        Ok(())
+    }
+}
+
+pub fn encode_snapshot(meta: SnapshotMeta, image: &Image) -> io::Result<Snapshot> {
+    let mut encoder = zstd::Encoder::new(Vec::new(), 1)?;
+    encoder.include_checksum(true)?;
+    let mut writer = BufWriter::new(encoder);
+    rmp_serde::encode::write_named(&mut writer, &meta).map_err(io::Error::other)?;
+    rmp_serde::encode::write_named(&mut writer, image).map_err(io::Error::other)?;
+    Ok(Snapshot { meta, snapshot: Bytes::from(writer.into_inner()?.finish()?) })
+}
+
+/// The snapshot that an epoch begins with: a catalog, and its founder as the only voter.
+pub fn encode_origin(founder: NodeId, catalog: &Catalog) -> io::Result<Snapshot> {
+    let origin = Some(LogId::new(RaftLeaderId::new(0, founder), 0));
+    let voters = openraft::Membership::new_with_defaults(vec![BTreeSet::from([founder])], []);
+    encode_snapshot(
+        SnapshotMeta { last_log_id: origin, last_membership: Membership::new(origin, voters) },
+        &catalog.into(),
+    )
+}
+
+pub fn decode_catalog(bytes: &[u8]) -> io::Result<Catalog> {
+    let mut reader = BufReader::new(zstd::Decoder::with_buffer(bytes)?);
+    read_value::<SnapshotMeta>(&mut reader)?;
+    let image: Image = read_value(&mut reader)?;
+    // The checksum is at the end, and nothing is trusted before it.
+    io::copy(&mut reader, &mut io::sink())?;
+    Ok(image.into())
+}
+
+fn read_value<T: DeserializeOwned>(reader: &mut impl Read) -> io::Result<T> {
+    rmp_serde::from_read(reader).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
+}

@@ -1,0 +1,33 @@
+//! openraft's own suite, run against the log and the machine on a real disk.
+
+use std::sync::Arc;
+
+use openraft::StorageError;
+use openraft::testing::log::{StoreBuilder, Suite};
+use tempfile::TempDir;
+use tpucache_core::catalog::{Catalog, Change, Outcome, Turnover};
+
+use super::{Log, Machine, Observer, Types};
+
+struct Unobserved;
+
+impl Observer for Unobserved {
+    fn applied(&self, _: &Catalog, _: u64, _: &Change, _: Outcome, _: &Turnover) {}
+    fn replaced(&self, _: &Catalog) {}
+}
+
+struct OnDisk;
+
+impl StoreBuilder<Types, Log, Machine, TempDir> for OnDisk {
+    async fn build(&self) -> Result<(TempDir, Log, Machine), StorageError<Types>> {
+        let folder = TempDir::new().unwrap();
+        let log = Log::open(folder.path()).unwrap();
+        let machine = Machine::open(folder.path(), Arc::default(), Arc::new(Unobserved)).unwrap();
+        Ok((folder, log, machine))
+    }
+}
+
+#[tokio::test]
+async fn the_storage_passes_the_suite_of_openraft() {
+    Suite::test_all(OnDisk).await.unwrap();
+}

@@ -1,0 +1,35 @@
+//! This node's copy of the catalog.
+
+use parking_lot::{RwLock, RwLockReadGuard};
+use tokio::sync::watch;
+use tpucache_core::catalog::Catalog;
+
+use crate::node::until;
+
+#[derive(Default)]
+pub struct Replica {
+    catalog: RwLock<Catalog>,
+    /// The index of the last entry applied in this epoch. It changes under the write lock.
+    applied: watch::Sender<Option<u64>>,
+}
+
+impl Replica {
+    pub fn read(&self) -> RwLockReadGuard<'_, Catalog> {
+        self.catalog.read()
+    }
+
+    pub fn applied(&self) -> Option<u64> {
+        *self.applied.borrow()
+    }
+
+    pub async fn reach(&self, index: u64) {
+        until(&self.applied, |applied| applied.filter(|&applied| applied >= index)).await;
+    }
+
+    pub fn advance<T>(&self, index: Option<u64>, change: impl FnOnce(&mut Catalog) -> T) -> T {
+        let mut catalog = self.catalog.write();
+        let result = change(&mut catalog);
+        self.applied.send_replace(index);
+        result
+    }
+}

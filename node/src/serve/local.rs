@@ -1,0 +1,108 @@
+//! The Unix socket: gRPC, or else the hot calls, each connection of those on a thread of its own.
+//!
+//! A hit is a few system calls. A thread that blocks in `recvmsg` answers sooner than a task
+//! that has to be scheduled, and may wait for the disk without holding anything else up.
+
+use std::io;
+use std::net::Shutdown;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+
+use rustix::net::RecvFlags;
+use tokio::io::Interest;
+use tokio::sync::{Semaphore, oneshot};
+use tpucache_core::ProgramRef;
+use tpucache_proto::local::{Connection, INLINE_BYTES, PREFACE};
+use tpucache_proto::v1::local_request::Call;
+use tpucache_proto::v1::local_response::{Answer, Opened};
+use tpucache_proto::v1::{LocalRequest, LocalResponse};
+
+use super::{SPEAK_WITHIN, grpc};
+use crate::calls::Parts;
+use crate::node::Node;
+use crate::peer::within;
+use crate::secrets::Access;
+use crate::store::BlobFile;
+
+/// Past this, a connection is closed at once, and its worker uses gRPC.
+const THREADS: usize = 512;
+
+#[derive(Clone)]
+pub(super) struct Server {
+    grpc: grpc::Server,
+    threads: Arc<Semaphore>,
+}
+
+impl Server {
+    pub fn new(grpc: grpc::Server) -> Server {
+        Server { grpc, threads: Arc::new(Semaphore::new(THREADS)) }
+    }
+
+    pub async fn serve(
+        self,
+        node: Arc<Node>,
+        stream: tokio::net::UnixStream,
+    ) -> anyhow::Result<()> {
+        let mut first = [0];
+        let peek = stream.async_io(Interest::READABLE, || {
+            Ok(rustix::net::recv(&stream, &mut first, RecvFlags::PEEK)?)
+        });
+        within(SPEAK_WITHIN, peek).await?;
+        if first[0] != PREFACE[0] {
+            return self.grpc.serve(stream).await;
+        }
+        let _thread = self.threads.try_acquire()?;
+        let stream = stream.into_std()?;
+        stream.set_nonblocking(false)?;
+        stream.set_write_timeout(Some(SPEAK_WITHIN))?;
+        let _hang_up = HangUp(stream.try_clone()?);
+        let (done, ended) = oneshot::channel();
+        std::thread::Builder::new()
+            .name("local".into())
+            .spawn(move || done.send(answer_all(&node, stream)))?;
+        Ok(ended.await??)
+    }
+}
+
+/// Ends the thread when its task is dropped, as the node stops.
+struct HangUp(UnixStream);
+
+impl Drop for HangUp {
+    fn drop(&mut self) {
+        drop(self.0.shutdown(Shutdown::Both));
+    }
+}
+
+fn answer_all(node: &Node, stream: UnixStream) -> io::Result<()> {
+    let mut connection = Connection::accept(stream)?;
+    loop {
+        let (request, _) = connection.receive::<LocalRequest>()?;
+        let (answer, file) = answer(node, request).unzip();
+        connection.send(&LocalResponse { answer }, file.flatten().as_ref().map(BlobFile::as_fd))?;
+    }
+}
+
+/// Answers only what this node can by itself and at once. All else, errors too, is left to gRPC.
+fn answer(node: &Node, request: LocalRequest) -> Option<(Answer, Option<BlobFile>)> {
+    node.secrets.authorize(&request.token, Access::Read).ok()?;
+    match request.call? {
+        Call::LookupFingerprint(key) => {
+            Some((Answer::Fingerprint(node.known_fingerprint(key)?), None))
+        }
+        Call::Open(request) => {
+            let parts = if request.executable_only { Parts::Executable } else { Parts::All };
+            let opened = node.open_at_once(&ProgramRef::try_from(request).ok()?, parts)?;
+            let executable = opened.program.as_ref().and_then(|program| program.executable.clone());
+            if opened.files().count() > usize::from(executable.is_some()) {
+                return None;
+            }
+            let (inline, file) = match executable {
+                Some(file) if file.blob().size > INLINE_BYTES => (None, Some(file)),
+                Some(file) => (Some(file.read_all().ok()?.into()), None),
+                None => (Some(bytes::Bytes::new()), None),
+            };
+            Some((Answer::Opened(Opened { header: Some(opened.header()), inline }), file))
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! An open blob, and the signs that its file has been touched.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::sync::Arc;
+
+use tpucache_core::Blob;
+use tpucache_core::chunks::{CHUNK_BYTES, Outline, Outliner};
+
+/// Stays readable after the blob is evicted.
+#[derive(Clone)]
+pub struct BlobFile {
+    file: Arc<File>,
+    pub outline: Arc<Outline>,
+}
+
+impl BlobFile {
+    pub(super) fn new(file: File, outline: Arc<Outline>) -> BlobFile {
+        BlobFile { file: Arc::new(file), outline }
+    }
+
+    pub fn blob(&self) -> Blob {
+        self.outline.blob()
+    }
+
+    /// Reads whole chunks, and checks each against the outline.
+    pub fn read(&self, chunks: std::ops::Range<usize>) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; chunks.clone().map(|index| self.outline.span(index).1).sum()];
+        self.file.read_exact_at(&mut bytes, self.outline.span(chunks.start).0)?;
+        match chunks
+            .zip(bytes.chunks(CHUNK_BYTES))
+            .find(|(index, chunk)| !self.outline.verifies(*index, chunk))
+        {
+            Some((index, _)) => {
+                Err(io::Error::new(io::ErrorKind::InvalidData, format!("chunk {index} is damaged")))
+            }
+            None => Ok(bytes),
+        }
+    }
+
+    pub fn read_all(&self) -> io::Result<Vec<u8>> {
+        self.read(0..self.outline.chunks())
+    }
+}
+
+impl AsFd for BlobFile {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
+    }
+}
+
+/// While this stays the same, so do a file's bytes, short of a fault in the disk itself.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Stamp {
+    inode: u64,
+    size: u64,
+    modified: (i64, i64),
+    changed: (i64, i64),
+}
+
+impl Stamp {
+    pub fn of(file: &File) -> io::Result<Stamp> {
+        let stat = file.metadata()?;
+        Ok(Stamp {
+            inode: stat.ino(),
+            size: stat.size(),
+            modified: (stat.mtime(), stat.mtime_nsec()),
+            changed: (stat.ctime(), stat.ctime_nsec()),
+        })
+    }
+}
+
+pub(super) fn outline(mut file: &File) -> io::Result<Outline> {
+    let (mut outliner, mut buffer) = (Outliner::default(), vec![0; CHUNK_BYTES]);
+    loop {
+        match file.read(&mut buffer)? {
+            0 => return Ok(outliner.finish()),
+            length => outliner.update(&buffer[..length]),
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! Fetches one blob, from one source after another, never taking a chunk twice.
+
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::watch;
+use tpucache_core::chunks::{CHUNK_BYTES, Outline};
+use tpucache_core::uplink::{Answer, Ask, SILENCE};
+use tpucache_core::{Blob, Error, Member, Result};
+
+use super::{Piece, Progress};
+use crate::node::{Node, blocking, new_request_id};
+use crate::peer::{self, Link, Purpose, within};
+use crate::store::{BlobFile, Draft, disk_error};
+use crate::uplink::{Patience, unexpected};
+
+/// Sources that may fail one after another without yielding a chunk.
+const FRUITLESS_SOURCES: usize = 8;
+/// Time for a source to verify the largest blob, or to find another source of its own.
+const SOON_WITHIN: Duration = Duration::from_secs(30);
+
+struct Download<'a> {
+    node: &'a Arc<Node>,
+    blob: Blob,
+    progress: &'a watch::Sender<Progress>,
+    partial: Option<Partial>,
+}
+
+struct Partial {
+    draft: Draft,
+    file: BlobFile,
+    chunks: usize,
+}
+
+enum Fault {
+    Source(io::Error),
+    Disk(io::Error),
+}
+
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Fault {
+        Fault::Source(error)
+    }
+}
+
+pub(super) async fn run(
+    node: &Arc<Node>,
+    blob: Blob,
+    repair: bool,
+    progress: &watch::Sender<Progress>,
+) -> Result<Option<BlobFile>> {
+    // The turn comes before the ask, so the leader never names a source that is still queueing.
+    let _turn = node.downloads.turns.acquire().await;
+    let ask = |avoid| Ask::Source { digest: blob.digest, avoid, reading: None };
+    let mut sources = node.uplink.ask(new_request_id(), ask(Vec::new()), Patience::Normal)?;
+    let mut download = Download { node, blob, progress, partial: None };
+    let (mut avoid, mut fruitless) = (Vec::new(), 0);
+    loop {
+        let source = match sources.next().await?.answer {
+            Answer::Source(source) => source,
+            Answer::Missing => return Ok(None),
+            other => return Err(unexpected(&other)),
+        };
+        let before = download.chunks();
+        let error = match download.read_from(&source).await {
+            Ok(whole) => return keep(node, whole, repair).await.map(Some),
+            Err(Fault::Disk(error)) => return Err(disk_error(error)),
+            Err(Fault::Source(error)) => error,
+        };
+        tracing::info!(digest = %blob.digest, source = source.name, "leaving a source: {error}");
+        // A source that broke off after some chunks may be worth another try.
+        if download.chunks() > before {
+            (avoid, fruitless) = (Vec::new(), 0);
+        } else if fruitless == FRUITLESS_SOURCES {
+            return Err(Error::unavailable(format!(
+                "cannot fetch the program from {:?}: {error}",
+                source.name
+            )));
+        } else {
+            avoid.push(source.id);
+            fruitless += 1;
+        }
+        sources.amend(|standing| *standing = ask(avoid.clone()));
+    }
+}
+
+impl Download<'_> {
+    fn chunks(&self) -> usize {
+        self.partial.as_ref().map_or(0, |partial| partial.chunks)
+    }
+
+    async fn read_from(&mut self, source: &Member) -> Result<Partial, Fault> {
+        let mut link = peer::dial(
+            self.node,
+            source,
+            Purpose::Fetch { blob: self.blob, from_chunk: self.chunks() },
+        )
+        .await?;
+        let Piece::Outline(hashes) = next_piece(&mut link).await? else {
+            return Err(bad("it sent no outline"));
+        };
+        let outline = Arc::new(
+            Outline::decode(self.blob, &hashes).ok_or_else(|| bad("its outline is wrong"))?,
+        );
+        loop {
+            let piece = next_piece(&mut link).await?;
+            let (mut partial, store, outline) =
+                (self.partial.take(), self.node.store.clone(), outline.clone());
+            let appended;
+            (partial, appended) = blocking(move || {
+                let appended = append(&mut partial, piece, outline, || store.draft());
+                (partial, appended)
+            })
+            .await;
+            self.partial = partial;
+            appended?;
+            if let Some(partial) = &self.partial {
+                self.progress.send_replace(Progress::Partial(partial.file.clone(), partial.chunks));
+            }
+            if let Some(whole) =
+                self.partial.take_if(|partial| partial.chunks == partial.file.outline.chunks())
+            {
+                return Ok(whole);
+            }
+        }
+    }
+}
+
+fn append(
+    partial: &mut Option<Partial>,
+    piece: Piece,
+    outline: Arc<Outline>,
+    draft: impl FnOnce() -> io::Result<Draft>,
+) -> Result<(), Fault> {
+    let chunk = match piece {
+        Piece::Raw(chunk) => chunk,
+        Piece::Zstd(packed) => zstd::bulk::decompress(&packed, CHUNK_BYTES)?.into(),
+        _ => return Err(bad("it sent no chunk")),
+    };
+    if !outline.verifies(partial.as_ref().map_or(0, |partial| partial.chunks), &chunk) {
+        return Err(bad("it sent a damaged chunk"));
+    }
+    let partial = match partial {
+        Some(partial) => partial,
+        None => {
+            let draft = draft().map_err(Fault::Disk)?;
+            partial.insert(Partial {
+                file: draft.reader(outline).map_err(Fault::Disk)?,
+                draft,
+                chunks: 0,
+            })
+        }
+    };
+    partial.draft.append(&chunk).map_err(Fault::Disk)?;
+    partial.chunks += 1;
+    Ok(())
+}
+
+async fn next_piece(link: &mut Link) -> Result<Piece, Fault> {
+    let started = Instant::now();
+    while started.elapsed() < SOON_WITHIN {
+        match within(SILENCE, link.reader.receive()).await? {
+            Piece::Soon => {}
+            Piece::Absent => return Err(bad("it does not have the blob")),
+            piece => return Ok(piece),
+        }
+    }
+    Err(bad("it is making no progress"))
+}
+
+/// A blob that does not fit is still handed to those who wait for it, but is not stored.
+async fn keep(
+    node: &Arc<Node>,
+    Partial { draft, file, .. }: Partial,
+    repair: bool,
+) -> Result<BlobFile> {
+    let node = node.clone();
+    blocking(move || {
+        let blob = file.blob();
+        if blob.size <= if repair { node.store.usage().room } else { node.me.capacity } {
+            let hold = node.store.hold(blob.digest);
+            node.store.admit(draft.finish(file.outline.clone())?)?;
+            node.tidy();
+            drop(hold);
+            node.report_holdings();
+            // Its entry may have been removed while it was on the way.
+            if node.replica.read().blobs().slot(blob.digest).is_none() {
+                node.keeper.suspect([blob.digest]);
+            }
+        }
+        Ok(file)
+    })
+    .await
+    .map_err(disk_error)
+}
+
+fn bad(why: &str) -> Fault {
+    Fault::Source(io::Error::other(why))
+}

@@ -1,0 +1,109 @@
+//! Blobs between nodes, in chunks that are checked before they are stored or passed on.
+
+mod download;
+mod upload;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::sync::{Semaphore, watch};
+use tpucache_core::uplink::Up;
+use tpucache_core::{Blob, Digest, Result};
+
+pub use self::upload::serve;
+use crate::node::{Node, blocking, until};
+use crate::store::BlobFile;
+
+const DOWNLOADS_AT_ONCE: usize = 32;
+const CATCH_UP_WITHIN: Duration = Duration::from_secs(10);
+
+/// What a source sends: the outline, then the chunks in order.
+#[derive(Serialize, Deserialize)]
+enum Piece {
+    Outline(Bytes),
+    Raw(Bytes),
+    Zstd(Bytes),
+    /// The source is alive, but is still verifying or downloading.
+    Soon,
+    Absent,
+}
+
+pub struct Downloads {
+    under_way: Mutex<HashMap<Digest, watch::Sender<Progress>>>,
+    turns: Semaphore,
+}
+
+#[derive(Clone)]
+enum Progress {
+    Starting,
+    /// This many chunks can be read.
+    Partial(BlobFile, usize),
+    /// `None` if no node in reach holds the blob.
+    Ended(Result<Option<BlobFile>>),
+}
+
+impl Default for Downloads {
+    fn default() -> Downloads {
+        Downloads { under_way: Mutex::default(), turns: Semaphore::new(DOWNLOADS_AT_ONCE) }
+    }
+}
+
+impl Node {
+    /// A blob from this node's own store.
+    pub async fn stored(&self, digest: Digest) -> Option<BlobFile> {
+        let store = self.store.contains(digest).then(|| self.store.clone())?;
+        blocking(move || store.open_blob(digest)).await
+    }
+
+    /// A blob from the store or else from a peer, with one download however many ask.
+    pub async fn fetch(self: &Arc<Self>, blob: Blob) -> Result<Option<BlobFile>> {
+        self.fetch_as(blob, false).await
+    }
+
+    async fn fetch_as(self: &Arc<Self>, blob: Blob, repair: bool) -> Result<Option<BlobFile>> {
+        let progress = self
+            .downloads
+            .under_way
+            .lock()
+            .entry(blob.digest)
+            .or_insert_with(|| {
+                let (node, progress) = (self.clone(), watch::Sender::new(Progress::Starting));
+                let reporter = progress.clone();
+                self.spawn(async move {
+                    let outcome = match node.stored(blob.digest).await {
+                        Some(file) => Ok(Some(file)),
+                        None => download::run(&node, blob, repair, &reporter).await,
+                    };
+                    node.downloads.under_way.lock().remove(&blob.digest);
+                    reporter.send_replace(Progress::Ended(outcome));
+                });
+                progress
+            })
+            .clone();
+        until(&progress, |progress| match progress {
+            Progress::Ended(outcome) => Some(outcome.clone()),
+            _ => None,
+        })
+        .await
+    }
+}
+
+/// Makes the second copy that the leader asked for when its catalog was at `index`.
+pub async fn copy(node: Arc<Node>, index: u64, blob: Blob, repair: bool) {
+    let caught_up = tokio::time::timeout(CATCH_UP_WITHIN, node.replica.reach(index)).await.is_ok();
+    if caught_up
+        && (!repair || blob.size <= node.store.usage().room)
+        && let Err(error) = node.fetch_as(blob, repair).await
+    {
+        tracing::warn!(digest = %blob.digest, "cannot make a second copy: {error}");
+    }
+    let catalog = node.replica.read();
+    node.uplink.tell(|| match node.store.contains(blob.digest) {
+        true => node.holdings(&catalog, [blob.digest]).or(Some(Up::CopyFailed(blob.digest))),
+        false => Some(Up::CopyFailed(blob.digest)),
+    });
+}

@@ -1,0 +1,278 @@
+//! This node's line to the leader, and the asks that stand on it.
+//!
+//! Callers do not see leaders come and go: an ask is sent again to each, until it is answered.
+
+mod search;
+mod session;
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::{mpsc, watch};
+use tokio::time::Instant;
+use tpucache_core::uplink::{Answer, Ask, Up};
+use tpucache_core::{Error, Member, NodeId, RequestId, Result};
+
+pub use self::session::keep_linked;
+use crate::node::until;
+
+/// Enough for the largest rendezvous to come through one node.
+const MOST_ASKS: usize = 100_000;
+/// Messages that may wait for one link. It is cut off rather than let them grow further.
+pub const QUEUE: usize = 3 * MOST_ASKS;
+const WAIT_FOR_LEADER: Duration = Duration::from_secs(5);
+
+/// How long a call goes on waiting while the node has no leader.
+#[derive(Clone, Copy)]
+pub enum Patience {
+    /// A few seconds from its start.
+    Normal,
+    /// A few seconds from when the leader was lost, so that an outage costs a job that only once.
+    Impatient,
+    UpTo(Duration),
+}
+
+impl Patience {
+    pub fn new(impatient: bool) -> Patience {
+        if impatient { Patience::Impatient } else { Patience::Normal }
+    }
+}
+
+pub struct Uplink {
+    table: Mutex<Table>,
+    state: watch::Sender<State>,
+}
+
+#[derive(Default)]
+struct Table {
+    asks: HashMap<RequestId, Standing>,
+    outbox: Option<mpsc::Sender<Up>>,
+}
+
+struct Standing {
+    ask: Ask,
+    /// Only the latest answer matters.
+    reply: watch::Sender<Option<Reply>>,
+    /// When it was first sent or last answered.
+    in_touch: Option<Instant>,
+}
+
+enum State {
+    Linked(Member),
+    Lost { since: Instant, leader: Option<NodeId> },
+}
+
+#[derive(Clone)]
+pub struct Reply {
+    /// A replica that has come this far reflects the answer.
+    pub index: u64,
+    pub answer: Answer,
+}
+
+/// An ask that stands. Dropping it withdraws the ask.
+pub struct Pending<'a> {
+    uplink: &'a Uplink,
+    id: RequestId,
+    reply: watch::Receiver<Option<Reply>>,
+    patience: Patience,
+    asked: Instant,
+}
+
+impl Default for Uplink {
+    fn default() -> Uplink {
+        Uplink {
+            table: Mutex::default(),
+            state: watch::Sender::new(State::Lost { since: Instant::now(), leader: None }),
+        }
+    }
+}
+
+impl Uplink {
+    /// The leader, once the replica has caught up with it.
+    pub fn leader(&self) -> Option<Member> {
+        self.state.borrow().leader().cloned()
+    }
+
+    pub fn last_leader(&self) -> Option<NodeId> {
+        match &*self.state.borrow() {
+            State::Linked(leader) => Some(leader.id),
+            State::Lost { leader, .. } => *leader,
+        }
+    }
+
+    pub async fn wait_for_leader(&self, limit: Duration) -> bool {
+        tokio::time::timeout(limit, until(&self.state, |state| state.leader().map(drop)))
+            .await
+            .is_ok()
+    }
+
+    /// Fails as an ask would if there is no leader, before work is spent that would need one.
+    pub async fn require_leader(&self, patience: Patience) -> Result<()> {
+        tokio::select! {
+            biased;
+            () = until(&self.state, |state| state.leader().map(drop)) => Ok(()),
+            error = self.patience_runs_out(patience, Instant::now()) => Err(error),
+        }
+    }
+
+    /// Sends a message if there is a link. It is composed under the lock, so that what it says
+    /// of the store is not overtaken by an older report.
+    pub fn tell(&self, compose: impl FnOnce() -> Option<Up>) {
+        let mut table = self.table.lock();
+        compose().into_iter().for_each(|message| table.send(message));
+    }
+
+    /// An earlier ask under the same id is taken over.
+    pub fn ask(&self, id: RequestId, ask: Ask, patience: Patience) -> Result<Pending<'_>> {
+        let mut table = self.table.lock();
+        if table.asks.len() >= MOST_ASKS {
+            return Err(Error::ResourceExhausted(format!(
+                "the node is at its limit of {MOST_ASKS} waiting calls"
+            )));
+        }
+        let (reply, receiver) = watch::channel(None);
+        let in_touch = table.outbox.is_some().then(Instant::now);
+        table.send(Up::Ask(id, ask.clone()));
+        table.asks.insert(id, Standing { ask, reply, in_touch });
+        Ok(Pending { uplink: self, id, reply: receiver, patience, asked: Instant::now() })
+    }
+
+    async fn patience_runs_out(&self, patience: Patience, asked: Instant) -> Error {
+        let mut state = self.state.subscribe();
+        loop {
+            let deadline = match (&*state.borrow_and_update(), patience) {
+                (State::Linked(_), _) => None,
+                (State::Lost { since, .. }, Patience::Normal) => {
+                    Some(asked.max(*since) + WAIT_FOR_LEADER)
+                }
+                (State::Lost { since, .. }, Patience::Impatient) => Some(*since + WAIT_FOR_LEADER),
+                (State::Lost { since, .. }, Patience::UpTo(span)) => Some(asked.max(*since) + span),
+            };
+            tokio::select! {
+                _ = state.changed() => {}
+                () = async { tokio::time::sleep_until(deadline.unwrap_or(asked)).await }, if deadline.is_some() => {
+                    return Error::unavailable(
+                        "the node has no leader in reach: the cluster lacks a quorum, or this node is cut off from it",
+                    );
+                }
+            }
+        }
+    }
+
+    /// Opens a link's queue with the holdings and all the asks that stand.
+    fn replay(
+        &self,
+        leader: Member,
+        outbox: mpsc::Sender<Up>,
+        holdings: impl FnOnce() -> Option<Up>,
+    ) {
+        let mut table = self.table.lock();
+        let asks = table.asks.iter_mut().map(|(&id, standing)| match standing.in_touch {
+            Some(since) => Up::Ask(id, standing.ask.replayed(since.elapsed())),
+            None => {
+                standing.in_touch = Some(Instant::now());
+                Up::Ask(id, standing.ask.clone())
+            }
+        });
+        let replay: Vec<Up> = holdings().into_iter().chain(asks).chain([Up::Replayed]).collect();
+        table.outbox = Some(outbox);
+        replay.into_iter().for_each(|message| table.send(message));
+        self.state.send_replace(State::Linked(leader));
+    }
+
+    fn lost(&self, last_heard: Instant) {
+        self.table.lock().outbox = None;
+        if let Some(leader) = self.leader() {
+            self.state.send_replace(State::Lost { since: last_heard, leader: Some(leader.id) });
+        }
+    }
+
+    fn answered(&self, id: RequestId, reply: Reply) {
+        let mut table = self.table.lock();
+        let Some(standing) = table.asks.get_mut(&id) else { return };
+        standing.ask.note(&reply.answer);
+        standing.in_touch = Some(Instant::now());
+        let ended = reply.answer.is_final();
+        standing.reply.send_replace(Some(reply));
+        if ended {
+            table.asks.remove(&id);
+        }
+    }
+}
+
+impl State {
+    fn leader(&self) -> Option<&Member> {
+        match self {
+            State::Linked(leader) => Some(leader),
+            State::Lost { .. } => None,
+        }
+    }
+}
+
+impl Table {
+    fn send(&mut self, message: Up) {
+        if self.outbox.as_ref().is_some_and(|outbox| outbox.try_send(message).is_err()) {
+            self.outbox = None;
+        }
+    }
+}
+
+impl Pending<'_> {
+    /// The next answer, with a refusal as an error. Safe to cancel.
+    pub async fn next(&mut self) -> Result<Reply> {
+        tokio::select! {
+            biased;
+            changed = self.reply.changed() => match changed.ok().and_then(|()| self.reply.borrow_and_update().clone()) {
+                Some(Reply { answer: Answer::Refused(error), .. }) => Err(error),
+                Some(reply) => Ok(reply),
+                None => Err(Error::unavailable("a retry of this request has taken its place")),
+            },
+            error = self.uplink.patience_runs_out(self.patience, self.asked) => Err(error),
+        }
+    }
+
+    /// Changes the ask and sends it again, unless it has ended.
+    pub fn amend(&self, change: impl FnOnce(&mut Ask)) {
+        let mut table = self.uplink.table.lock();
+        if let Some(standing) = self.standing(&mut table) {
+            change(&mut standing.ask);
+            let ask = standing.ask.clone();
+            table.send(Up::Ask(self.id, ask));
+        }
+    }
+
+    /// Gives a lease back.
+    pub fn release(self) {
+        self.end(Up::Release(self.id));
+    }
+
+    fn end(&self, farewell: Up) {
+        let mut table = self.uplink.table.lock();
+        if self.standing(&mut table).is_some() {
+            table.asks.remove(&self.id);
+            table.send(farewell);
+        }
+    }
+
+    fn standing<'t>(&self, table: &'t mut Table) -> Option<&'t mut Standing> {
+        table
+            .asks
+            .get_mut(&self.id)
+            .filter(|standing| standing.reply.subscribe().same_channel(&self.reply))
+    }
+}
+
+impl Drop for Pending<'_> {
+    fn drop(&mut self) {
+        self.end(Up::Withdraw(self.id));
+    }
+}
+
+/// For an answer that does not fit its ask, which only a fault in the leader could cause.
+pub fn unexpected(answer: &Answer) -> Error {
+    Error::unavailable(format!(
+        "the leader gave an answer that does not fit: {:?}",
+        std::mem::discriminant(answer)
+    ))
+}
