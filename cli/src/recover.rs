@@ -1,0 +1,58 @@
+//! `tpucache recover`: says what may be lost, asks, and starts a new epoch.
+
+use std::io::{self, Write};
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use tpucache_client::Client;
+use tpucache_client::v1::RecoverResponse;
+use tpucache_core::Epoch;
+
+use crate::output::{age, line};
+
+#[derive(Args)]
+pub struct Recover {
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
+}
+
+impl Recover {
+    pub async fn run(self, client: &Client) -> Result<()> {
+        if !self.yes {
+            explain(&client.recover(true).await?)?;
+            write!(io::stdout(), "Start a new epoch? [y/N] ")?;
+            io::stdout().flush()?;
+            let mut answer = String::new();
+            io::stdin().read_line(&mut answer)?;
+            ensure!(
+                matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"),
+                "nothing was changed (--yes skips the question)"
+            );
+        }
+        let recovery = client.recover(false).await?;
+        if self.yes {
+            explain(&recovery)?;
+        }
+        let epoch = Epoch::from(recovery.epoch.unwrap_or_default());
+        Ok(line(format!(
+            "Epoch {epoch} has begun, with {} entries. The other nodes join it by themselves.",
+            recovery.entries
+        ))?)
+    }
+}
+
+fn explain(recovery: &RecoverResponse) -> io::Result<()> {
+    let RecoverResponse { source, entries, fingerprints, .. } = recovery;
+    line(format!(
+        "The most advanced replica in reach is {source}'s: {entries} entries and {fingerprints} fingerprints."
+    ))?;
+    if recovery.last_change_unix_ms > 0 {
+        line(format!("Its last change was made {} ago.", age(recovery.last_change_unix_ms)))?;
+    }
+    if !recovery.silent_nodes.is_empty() {
+        line(format!("These nodes do not answer: {}.", recovery.silent_nodes.join(", ")))?;
+    }
+    line("Writes and removals that this replica has not seen are lost, and open rendezvous fail.")?;
+    line("Programs that only the silent nodes hold are misses until those return.")
+}

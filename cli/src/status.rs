@@ -1,0 +1,130 @@
+//! `tpucache status`.
+
+use anyhow::{Context, Result};
+use clap::Args;
+use serde_json::{Value, json};
+use tpucache_client::v1::{NodeStatus, Role, StatusResponse};
+use tpucache_client::{Attendance, Client};
+use tpucache_core::{Epoch, NodeId};
+
+use crate::output::{self, line};
+
+#[derive(Args)]
+pub struct Status {
+    #[arg(long)]
+    json: bool,
+}
+
+impl Status {
+    pub async fn run(self, client: &Client) -> Result<()> {
+        let status = client.status().await?;
+        let me = status
+            .nodes
+            .iter()
+            .find(|node| node.id == status.id)
+            .context("the node is not in its own status")?;
+        let leader = status
+            .nodes
+            .iter()
+            .find(|node| node.role() == Role::Leader)
+            .map(|node| node.name.as_str());
+        if self.json {
+            Ok(output::json(&as_json(&status, me, leader))?)
+        } else {
+            print(&status, me, leader)
+        }
+    }
+}
+
+fn role(node: &NodeStatus) -> &'static str {
+    match node.role() {
+        Role::Leader => "leader",
+        Role::Voter => "voter",
+        Role::Mirror => "mirror",
+    }
+}
+
+fn print(status: &StatusResponse, me: &NodeStatus, leader: Option<&str>) -> Result<()> {
+    line(format!("node      {} ({})", me.name, role(me)))?;
+    line(match status.cluster.as_ref().zip(status.epoch) {
+        Some((cluster, epoch)) => format!("cluster   {cluster}, epoch {}", Epoch::from(epoch)),
+        None => "cluster   none yet: no node of --join has answered".into(),
+    })?;
+    line(format!(
+        "leader    {}",
+        leader.unwrap_or("none in reach, so only local hits are served")
+    ))?;
+    line(format!("catalog   {} entries, {} fingerprints", status.entries, status.fingerprints))?;
+    let [used, capacity] = [status.used_bytes, status.capacity].map(output::size);
+    line(format!("store     {} blobs, {used} of {capacity}", status.blobs))?;
+    line("")?;
+    let row = |node: &NodeStatus| {
+        let state = match leader {
+            _ if node.up => "up",
+            Some(_) => "down",
+            None => "unknown",
+        };
+        let role = format!("{}{}", role(node), if node.stable { ", stable" } else { "" });
+        [
+            node.name.clone(),
+            state.into(),
+            role,
+            node.failure_domain.clone(),
+            node.blobs.to_string(),
+            node.address.clone(),
+        ]
+    };
+    output::table(
+        ["NAME", "STATE", "ROLE", "DOMAIN", "BLOBS", "ADDRESS"],
+        status.nodes.iter().map(row),
+    )?;
+    if !status.groups.is_empty() {
+        line("")?;
+    }
+    Ok(status
+        .groups
+        .iter()
+        .try_for_each(|group| line(Attendance::from(group.clone()).to_string()))?)
+}
+
+fn as_json(status: &StatusResponse, me: &NodeStatus, leader: Option<&str>) -> Value {
+    let voters = status
+        .nodes
+        .iter()
+        .filter(|node| node.role() != Role::Mirror)
+        .map(|node| node.name.as_str());
+    let nodes = status.nodes.iter().map(|node| {
+        json!({
+            "name": node.name,
+            "id": NodeId(node.id).to_string(),
+            "up": node.up,
+            "role": role(node),
+            "address": node.address,
+            "failure_domain": node.failure_domain,
+            "stable": node.stable,
+            "blobs": node.blobs,
+        })
+    });
+    let groups = status.groups.iter().map(|group| {
+        let arrived = group.arrived.iter().map(|party| json!({ "node": party.node, "ranks": party.ranks }));
+        json!({ "name": group.name, "size": group.size, "missing_ranks": group.missing_ranks, "arrived": arrived.collect::<Value>() })
+    });
+    json!({
+        "name": me.name,
+        "id": NodeId(me.id).to_string(),
+        "role": role(me),
+        "cluster": status.cluster,
+        "epoch": status.epoch.map(|epoch| Epoch::from(epoch).to_string()),
+        "leader": leader,
+        "voters": voters.collect::<Value>(),
+        "nodes": nodes.collect::<Value>(),
+        "groups": groups.collect::<Value>(),
+        "entries": status.entries,
+        "fingerprints": status.fingerprints,
+        "applied": status.applied,
+        "snapshot": status.snapshot,
+        "blobs": status.blobs,
+        "used_bytes": status.used_bytes,
+        "capacity": status.capacity,
+    })
+}

@@ -1,0 +1,38 @@
+//! Calls for people and tools: listing, status, reports and recovery.
+
+use futures::TryStreamExt;
+use tpucache_core::{Result, limits};
+use tpucache_proto::v1::{self, ListRequest, RecoverRequest, ReportRequest, StatusRequest};
+
+use crate::Client;
+
+impl Client {
+    /// The entries whose keys start with `prefix`, in key order.
+    pub async fn list(&self, prefix: &str) -> Result<Vec<v1::EntryInfo>> {
+        limits::KEY.check(prefix.len() as u64)?;
+        let list = self.call(|mut grpc, _| async move {
+            Ok(grpc
+                .list(ListRequest { prefix: prefix.into() })
+                .await?
+                .into_inner()
+                .try_collect()
+                .await?)
+        });
+        Ok(list.await?)
+    }
+
+    pub async fn status(&self) -> Result<v1::StatusResponse> {
+        self.unary(|mut grpc| async move { grpc.status(StatusRequest {}).await }).await
+    }
+
+    /// Tells the node why this worker cannot use the cache.
+    pub async fn report(&self, problem: &str) -> Result<()> {
+        let request = &ReportRequest { worker: self.worker(), problem: limits::abridge(problem) };
+        self.unary(|mut grpc| async move { grpc.report(request.clone()).await }).await.map(drop)
+    }
+
+    /// Starts a new epoch from the node, after the quorum is lost for good.
+    pub async fn recover(&self, dry_run: bool) -> Result<v1::RecoverResponse> {
+        self.unary(|mut grpc| async move { grpc.recover(RecoverRequest { dry_run }).await }).await
+    }
+}

@@ -1,0 +1,136 @@
+//! Compiling once for the cluster, and never being in the way of the compile.
+
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use tpucache_core::{Error, Result};
+
+use crate::{Claim, Client, Declined, Executable, Key, PutOptions, Value, Wait};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3600);
+/// After a compile this long, a cache that failed before it is worth another try.
+const RETRY_AFTER: Duration = Duration::from_secs(10);
+
+tokio::task_local! {
+    /// Set inside a `compile`, whose caller may hold the very lease that it would wait for.
+    static COMPILING: ();
+}
+
+impl Client {
+    /// The key's value, compiled by one worker of the cluster while the others wait.
+    ///
+    /// It fails only with the error of `compile`, or with `InvalidArgument`. If the cache cannot
+    /// help, or the lease holder is still at work after `timeout` (an hour by default), it warns
+    /// and calls `compile`.
+    pub async fn get_or_compile<E: From<Error>, F: Future<Output = Result<Value, E>>>(
+        &self,
+        key: &Key,
+        compile: impl FnOnce() -> F,
+        timeout: Option<Duration>,
+    ) -> Result<Executable, E> {
+        let client = self.impatient();
+        let claim = client.claim(key, waiting(timeout), |_| ()).await;
+        client.settle(key, claim, compile).await
+    }
+
+    /// The values of all the keys, in order. `compile` is given the index of a key.
+    ///
+    /// It leases one key at a time, and waits only when all that are left are being compiled, so
+    /// workers that ask for the same keys share the work without knowing of each other.
+    pub async fn get_or_compile_all<E: From<Error>, F: Future<Output = Result<Value, E>>>(
+        &self,
+        keys: &[Key],
+        mut compile: impl FnMut(usize) -> F,
+        timeout: Option<Duration>,
+    ) -> Result<Vec<bytes::Bytes>, E> {
+        let client = self.impatient();
+        let mut values = vec![bytes::Bytes::new(); keys.len()];
+        let mut left: VecDeque<usize> = (0..keys.len()).collect();
+        let mut busy_in_a_row = 0;
+        while let Some(index) = left.pop_front() {
+            let all_busy = busy_in_a_row > left.len();
+            match client
+                .claim(&keys[index], if all_busy { waiting(timeout) } else { Wait::No }, |_| ())
+                .await
+            {
+                Ok(Claim::Declined(Declined::Busy { .. })) if !all_busy => {
+                    left.push_back(index);
+                    busy_in_a_row += 1;
+                }
+                claim => {
+                    // Copied at once, or a long list would hold a descriptor for each key.
+                    values[index] = client
+                        .settle(&keys[index], claim, || compile(index))
+                        .await?
+                        .into_bytes()?;
+                    busy_in_a_row = 0;
+                }
+            }
+        }
+        Ok(values)
+    }
+
+    async fn settle<E: From<Error>, F: Future<Output = Result<Value, E>>>(
+        &self,
+        key: &Key,
+        claim: Result<Claim>,
+        compile: impl FnOnce() -> F,
+    ) -> Result<Executable, E> {
+        let (mut lease, mut store_after) = (None, Duration::ZERO);
+        match claim {
+            Ok(Claim::Found(found)) => return Ok(found.executable),
+            Ok(Claim::Lease(granted)) => lease = Some(granted),
+            Ok(Claim::Declined(Declined::Timeout { holder })) => {
+                self.warn(&format!(
+                    "gave up waiting for {holder}, which is still compiling; compiling here too"
+                ));
+            }
+            Ok(Claim::Declined(Declined::ReadOnly)) => {
+                self.warn_once("the token is only for reading");
+                store_after = Duration::MAX;
+            }
+            Ok(Claim::Declined(Declined::Busy { .. } | Declined::LetGo)) => {}
+            Err(error @ Error::InvalidArgument(_)) => return Err(error.into()),
+            Err(error) => {
+                self.warn_once(&error.to_string());
+                store_after = RETRY_AFTER;
+            }
+        }
+        let started = Instant::now();
+        let outcome = async {
+            let value = COMPILING.scope((), async { compile().await }).await?;
+            value.sizes()?;
+            let winner =
+                if started.elapsed() >= store_after { self.store(key, &value).await } else { None };
+            Ok(winner.unwrap_or_else(|| value.into_first()))
+        };
+        let outcome = Box::pin(outcome).await;
+        if let Some(lease) = lease {
+            lease.release().await;
+        }
+        outcome
+    }
+
+    /// Returns another worker's value if that was first, so that all run the same bytes.
+    async fn store(&self, key: &Key, value: &Value) -> Option<Executable> {
+        match self.put_with(key, value, PutOptions { no_wait: true, ..PutOptions::default() }).await
+        {
+            Ok(info) if !info.created => return Some(self.find(key).await.ok()??.executable),
+            Ok(_) => self.shared.warned.store(false, Ordering::Relaxed),
+            Err(error) => self.warn_once(&error.to_string()),
+        }
+        None
+    }
+
+    /// Once for each spell in which the cache is of no use.
+    fn warn_once(&self, why: &str) {
+        if !self.shared.warned.swap(true, Ordering::Relaxed) {
+            self.warn(&format!("compiling without the cache: {why}"));
+        }
+    }
+}
+
+fn waiting(timeout: Option<Duration>) -> Wait {
+    COMPILING.try_with(|()| Wait::No).unwrap_or(Wait::UpTo(timeout.unwrap_or(DEFAULT_TIMEOUT)))
+}

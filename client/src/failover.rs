@@ -1,0 +1,180 @@
+//! Sends each call to the first node of the list that answers.
+//!
+//! Every change carries a request id, so any call may be repeated, through any node.
+
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::time::Instant;
+
+use tonic::metadata::AsciiMetadataValue;
+use tonic::service::Interceptor;
+use tonic::service::interceptor::InterceptedService;
+use tonic::transport::Channel;
+use tonic::{Request, Status};
+use tpucache_core::{Error, Result, limits};
+use tpucache_proto::status;
+use tpucache_proto::v1::cache_client::CacheClient;
+use tpucache_proto::v1::{LocalRequest, local_request, local_response};
+
+use crate::Client;
+use crate::address::Address;
+use crate::endpoint::{Endpoint, Outage};
+
+pub type Grpc = CacheClient<InterceptedService<Channel, Bearer>>;
+
+#[derive(Clone)]
+pub struct Bearer(Option<AsciiMetadataValue>);
+
+impl Interceptor for Bearer {
+    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
+        self.0.clone().map(|header| request.metadata_mut().insert("authorization", header));
+        Ok(request)
+    }
+}
+
+/// Why a call failed.
+pub enum Failure {
+    /// A node said so, or the call could not be made at all.
+    Answer(Error),
+    Unreachable(String),
+}
+
+impl From<Status> for Failure {
+    fn from(status: Status) -> Failure {
+        if let Some(error) = status::decode(&status) {
+            return Failure::Answer(error);
+        }
+        let causes =
+            std::iter::successors(std::error::Error::source(&status), |cause| cause.source());
+        Failure::Unreachable(
+            causes.last().map_or_else(|| status.message().into(), ToString::to_string),
+        )
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Failure {
+        Failure::Answer(error)
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Error {
+        match failure {
+            Failure::Answer(error) => error,
+            Failure::Unreachable(why) => Error::Unavailable(why),
+        }
+    }
+}
+
+impl Failure {
+    pub fn cut_short() -> Failure {
+        Failure::Unreachable("the node's answer was cut short".into())
+    }
+}
+
+impl Client {
+    pub(crate) async fn call<T, F>(
+        &self,
+        attempt: impl Fn(Grpc, Arc<Endpoint>) -> F,
+    ) -> Result<T, Failure>
+    where
+        F: Future<Output = Result<T, Failure>>,
+    {
+        let bearer = self.bearer()?;
+        let mut order: Vec<_> =
+            self.shared.endpoints.iter().map(|endpoint| (endpoint.outage(), endpoint)).collect();
+        order.sort_by_key(|(outage, _)| outage.as_ref().map(|outage| outage.hangs));
+        let mut complaints = Vec::new();
+        for (mut outage, endpoint) in order {
+            // A first failure that comes at once may only be the connection to an earlier process.
+            let attempts =
+                outage.as_ref().map_or(2, |outage| usize::from(!(outage.hangs && self.impatient)));
+            for _ in 0..attempts {
+                let grpc = CacheClient::with_interceptor(endpoint.channel(), bearer.clone());
+                let started = Instant::now();
+                match attempt(
+                    grpc.max_decoding_message_size(limits::MESSAGE_BYTES),
+                    endpoint.clone(),
+                )
+                .await
+                {
+                    Err(Failure::Unreachable(why)) => {
+                        if outage.insert(Outage::since(started, why)).hangs {
+                            break;
+                        }
+                    }
+                    answer => {
+                        endpoint.answered();
+                        return answer;
+                    }
+                }
+            }
+            complaints.extend(
+                outage.as_ref().map(|outage| format!("{} ({})", endpoint.address, outage.why)),
+            );
+            outage.filter(|_| attempts > 0).into_iter().for_each(|outage| endpoint.failed(outage));
+        }
+        Err(Failure::Unreachable(format!(
+            "cannot reach a node at {}{}",
+            complaints.join(" or "),
+            self.hint()
+        )))
+    }
+
+    /// A call with one request and one response.
+    pub(crate) async fn unary<T, F>(&self, attempt: impl Fn(Grpc) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<tonic::Response<T>, Status>>,
+    {
+        let response = self.call(|grpc, _| futures::TryFutureExt::err_into(attempt(grpc))).await?;
+        Ok(response.into_inner())
+    }
+
+    /// Makes a hot call, if the node in use is on a socket.
+    pub(crate) async fn ask_nearby(
+        &self,
+        call: local_request::Call,
+    ) -> Option<(local_response::Answer, Option<OwnedFd>)> {
+        self.ask(self.shared.endpoints.iter().find(|endpoint| endpoint.outage().is_none())?, call)
+            .await
+    }
+
+    pub(crate) async fn ask(
+        &self,
+        endpoint: &Arc<Endpoint>,
+        call: local_request::Call,
+    ) -> Option<(local_response::Answer, Option<OwnedFd>)> {
+        let Address::Unix(_) = endpoint.address else { return None };
+        let request = LocalRequest { token: self.shared.token.get().ok()?, call: Some(call) };
+        if self.shared.options.may_block {
+            return endpoint.ask(&request);
+        }
+        let endpoint = endpoint.clone();
+        tokio::task::spawn_blocking(move || endpoint.ask(&request)).await.ok()?
+    }
+
+    fn bearer(&self) -> Result<Bearer> {
+        let token = self.shared.token.get()?;
+        if token.is_empty() {
+            return Ok(Bearer(None));
+        }
+        let header = AsciiMetadataValue::try_from(format!("Bearer {token}"));
+        let mut header = header
+            .map_err(|_| Error::PermissionDenied("the token is not plain ASCII text".into()))?;
+        header.set_sensitive(true);
+        Ok(Bearer(Some(header)))
+    }
+
+    fn hint(&self) -> &'static str {
+        let tcp = self
+            .shared
+            .endpoints
+            .iter()
+            .any(|endpoint| matches!(endpoint.address, Address::Tcp(_)));
+        match tcp && self.shared.options.ca_file.is_none() {
+            true => "; check that a node listens there, and set TPUCACHE_CA_FILE if it uses TLS",
+            false => "; check that a node listens there (`tpucache serve` starts one)",
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! Putting and removing entries.
+
+use bytes::Bytes;
+use futures::stream;
+use tpucache_core::{Notes, Result, Uid, limits};
+use tpucache_proto::PIECE_BYTES;
+use tpucache_proto::v1::put_request::Part;
+use tpucache_proto::v1::remove_request::Which;
+use tpucache_proto::v1::{PutHeader, PutRequest, RemoveRequest};
+
+use crate::read::found;
+use crate::{Client, Key, Value, new_request_id};
+
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct PutOptions {
+    /// Return without waiting for a second node to hold the value.
+    pub no_wait: bool,
+    pub notes: Notes,
+    /// Replace the key's entry if it has this uid.
+    pub replaces: Option<Uid>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct EntryInfo {
+    pub uid: Uid,
+    /// One for each core.
+    pub proto_keys: Vec<String>,
+    /// False if the key was taken. The old value stays.
+    pub created: bool,
+    /// Whether a second node holds the value.
+    pub durable: bool,
+}
+
+impl Client {
+    /// Returns once a second node holds the value, or at once if there is no second node.
+    pub async fn put(&self, key: &Key, value: impl Into<Value>) -> Result<EntryInfo> {
+        self.put_with(key, &value.into(), PutOptions::default()).await
+    }
+
+    pub async fn put_with(
+        &self,
+        key: &Key,
+        value: &Value,
+        options: PutOptions,
+    ) -> Result<EntryInfo> {
+        let mut notes = key.notes().clone();
+        notes.extend(self.shared.options.job.clone().map(|job| ("job".into(), job)));
+        notes.extend(options.notes);
+        limits::check_notes(&notes)?;
+        let header = PutHeader {
+            notes,
+            replaces: options.replaces.map_or(0, |uid| uid.0),
+            no_wait: options.no_wait,
+            request_id: new_request_id(),
+            impatient: self.impatient,
+            ..(&value.sizes()?).into()
+        };
+        let sessions = &self.shared.sessions;
+        if let Some(name) = sessions.first_try(key)?.filter(|_| options.replaces.is_none())
+            && let Some(taken) = found(
+                self.upload(
+                    PutHeader { key: Some((&name).into()), probe: true, ..header.clone() },
+                    &[],
+                )
+                .await,
+            )?
+        {
+            return Ok(taken);
+        }
+        let name = key.in_full()?;
+        let parts: Vec<Bytes> = value.0.parts().cloned().collect();
+        let info = self.upload(PutHeader { key: Some((&name).into()), ..header }, &parts).await?;
+        sessions.found_by(&name);
+        Ok(info)
+    }
+
+    /// Returns whether there was an entry.
+    pub async fn remove(&self, key: &Key) -> Result<bool> {
+        let remove = async |client: Client, name: tpucache_core::Key| {
+            Ok((client.remove_which(Which::Key((&name).into())).await? > 0).then_some(()))
+        };
+        Ok(self.by_either_name(key, remove).await?.is_some())
+    }
+
+    /// Removes every entry whose key starts with `prefix`, and returns how many there were.
+    pub async fn remove_prefix(&self, prefix: &str) -> Result<u64> {
+        limits::KEY.check(prefix.len() as u64)?;
+        self.remove_which(Which::Prefix(prefix.into())).await
+    }
+
+    async fn remove_which(&self, which: Which) -> Result<u64> {
+        let request = &RemoveRequest {
+            which: Some(which),
+            request_id: new_request_id(),
+            impatient: self.impatient,
+        };
+        Ok(self.unary(|mut grpc| async move { grpc.remove(request.clone()).await }).await?.removed)
+    }
+
+    async fn upload(&self, header: PutHeader, parts: &[Bytes]) -> Result<EntryInfo> {
+        let pieces = parts.iter().flat_map(|part| {
+            part.chunks(PIECE_BYTES).map(|piece| Part::Data(part.slice_ref(piece)))
+        });
+        let messages: &Vec<PutRequest> = &[Part::Header(header)]
+            .into_iter()
+            .chain(pieces)
+            .map(|part| PutRequest { part: Some(part) })
+            .collect();
+        let response = self
+            .unary(|mut grpc| async move { grpc.put(stream::iter(messages.clone())).await })
+            .await?;
+        Ok(EntryInfo {
+            uid: Uid(response.uid),
+            proto_keys: response.proto_keys,
+            created: response.created,
+            durable: response.durable,
+        })
+    }
+}
