@@ -1,0 +1,47 @@
+# Every target does its own set-up. It needs Rust, a C compiler, and Python 3.11 or later.
+
+PYTHON ?= python3
+VENV := $(CURDIR)/.venv
+BIN := $(VENV)/bin
+
+.PHONY: build wheel lint test conformance demo bench clean
+
+# The program, and the Python package installed in .venv in editable form.
+build: $(VENV)/installed
+	cargo build --release --locked
+	cd python && VIRTUAL_ENV=$(VENV) $(BIN)/maturin develop --release --quiet
+
+wheel: $(VENV)/installed
+	rm -rf target/wheels
+	cd python && $(BIN)/maturin build --release --quiet --interpreter $(BIN)/python
+
+lint: $(VENV)/installed
+	cargo fmt --all --check
+	PYO3_PYTHON=$(BIN)/python cargo clippy --workspace --all-targets --locked -- --deny warnings
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy --strict python/tpucache python/_tpucache_hook.py
+
+test: lint build
+	cargo test --locked
+	$(BIN)/pytest tests --ignore tests/conformance
+
+# Slow checks against outside software, which they install under .tools.
+conformance: build wheel
+	$(BIN)/pytest tests/conformance
+
+demo: build
+	PYTHONPATH=tests $(BIN)/python -m demo
+
+bench: build
+	PYTHONPATH=tests $(BIN)/python -m bench $(ROWS)
+
+clean:
+	rm -rf target .venv .tools python/tpucache/*.so
+
+# An editable install leaves out the file that starts the JAX plugin.
+$(VENV)/installed: requirements-dev.txt python/tpucache_hook.pth
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --requirement requirements-dev.txt
+	cp python/tpucache_hook.pth $(VENV)/lib/python*/site-packages/
+	touch $@

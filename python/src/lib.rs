@@ -1,0 +1,28 @@
+//! The native half of the `tpucache` Python package, a thin layer over the Rust client.
+
+mod arguments;
+mod blocking;
+mod claims;
+mod client;
+mod errors;
+mod fingerprints;
+mod key;
+mod process;
+mod values;
+
+/// It relies on the GIL: see `process`.
+#[pyo3::pymodule(gil_used = true)]
+mod _native {
+    #[pymodule_export]
+    use crate::claims::{Declined, Found, Lease};
+    #[pymodule_export]
+    use crate::client::Client;
+    #[pymodule_export]
+    use crate::fingerprints::Fingerprints;
+    #[pymodule_export]
+    use crate::key::Key;
+
+    #[pymodule_export]
+    #[expect(non_upper_case_globals)]
+    const __version__: &str = env!("CARGO_PKG_VERSION");
+}
