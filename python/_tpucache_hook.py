@@ -1,0 +1,49 @@
+"""Turns tpucache on when JAX is imported. tpucache_hook.pth loads this as Python starts.
+
+Every Python process on the host pays for it, so it imports nothing until JAX is asked for.
+"""
+
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+
+
+class _JaxFinder:
+    """Lets the other finders find JAX, and adds a step to the end of its import."""
+
+    def find_spec(
+        self, name: str, path: "Sequence[str] | None" = None, target: "ModuleType | None" = None
+    ) -> "ModuleSpec | None":
+        if name != "jax":
+            return None
+        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in later)), None)
+        if spec and spec.loader:
+            execute = spec.loader.exec_module
+
+            def execute_and_install(module: "ModuleType") -> None:
+                execute(module)
+                if module.__name__ == "jax":  # An archive has one loader for all its modules.
+                    _install()
+
+            spec.loader.exec_module = execute_and_install  # type: ignore[method-assign]
+        return spec
+
+
+def _install() -> None:
+    try:
+        # Not from the package itself, which is half imported if it is what asked for JAX.
+        from tpucache.jax._plugin import install
+
+        install()
+    except Exception as error:
+        import logging
+
+        logging.getLogger("tpucache").warning("tpucache: JAX runs without the cache: %s", error)
+
+
+sys.meta_path.insert(0, _JaxFinder())

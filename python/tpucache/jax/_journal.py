@@ -1,0 +1,79 @@
+"""All that the plugin says: warnings, a line for each program, and the total at exit."""
+
+import atexit
+import contextlib
+import logging
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from typing import Literal
+
+Outcome = Literal["hit", "waited", "compiled"]
+
+SLOW_SECONDS = 10
+
+_logger = logging.getLogger("tpucache")
+_lock = threading.Lock()
+_warned_of: set[str] = set()
+
+
+def warn(message: str) -> None:
+    _logger.warning("tpucache: %s", message)
+
+
+def warn_once(topic: str, message: str) -> bool:
+    """What ails one of a job's hundreds of programs ails all. Returns whether this was news."""
+    with _lock:
+        is_new = topic not in _warned_of
+        _warned_of.add(topic)
+    if is_new:
+        warn(message)
+    return is_new
+
+
+@contextlib.contextmanager
+def warning_if_slow(message: Callable[[], str]) -> Iterator[None]:
+    """Speaks up while the block still runs, which is when a user wonders what is going on."""
+    timer = threading.Timer(SLOW_SECONDS, lambda: warn(message()))
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+
+
+class Journal:
+    """What became of each of this process's programs."""
+
+    def __init__(self, verbose: Callable[[], bool]) -> None:
+        self._verbose = verbose
+        self._counts: dict[Outcome, int] = {"hit": 0, "waited": 0, "compiled": 0}
+        self._saved = 0.0
+        atexit.register(self._print_total)
+
+    def record(
+        self, name: str, outcome: Outcome, seconds: float, detail: str = "", saved: float = 0
+    ) -> None:
+        with _lock:
+            self._counts[outcome] += 1
+            self._saved += saved
+        line = f"{name}: {outcome}, {seconds:.2f} s"
+        if detail:
+            line += f" ({detail})"
+        if outcome != "compiled":
+            line += f", saved {saved:.2f} s"
+        if self._verbose():
+            _print(line)
+        elif seconds > SLOW_SECONDS:
+            warn(line)
+
+    def _print_total(self) -> None:
+        if self._verbose():
+            counts = ", ".join(f"{count} {outcome}" for outcome, count in self._counts.items())
+            _print(f"total: {counts}; saved {self._saved:.2f} s")
+
+
+def _print(line: str) -> None:
+    # One write, so that the lines of two threads do not mix.
+    print(f"tpucache: {line}\n", end="", file=sys.stderr, flush=True)

@@ -1,0 +1,77 @@
+"""Turns the plugin on, and decides which programs it takes off JAX's hands."""
+
+import contextlib
+import threading
+
+import jax
+
+from .._errors import Error
+from .._native import Client
+from . import _internals, _settings
+from ._internals import Program
+from ._journal import Journal, warn_once
+from ._request import Request
+from ._sharing import Turns
+from ._store import Store
+
+
+class _Plugin:
+    def __init__(self, client: Client) -> None:
+        self.connect(client)
+        self._turns = Turns()
+        self._journal = Journal(_settings.verbose)
+
+    def connect(self, client: Client) -> None:
+        self.client = client
+        self._store = Store(client)
+
+    def request(self, program: Program) -> Request | None:
+        if _settings.caching_is_off():
+            return None
+        try:
+            # JAX's own sharing has every rank wait for the first, which must therefore compile.
+            shared_by_jax = _settings.jax_flag("jax_share_binary_between_hosts")
+            if not program.storable or (shared_by_jax and program.spans_processes):
+                return None
+            return Request(program, self._store, self._turns, self._journal)
+        except Exception as error:  # A misfit that no signature shows.
+            _complain(self.client, repr(error))
+            return None
+
+
+_lock = threading.Lock()
+_plugin: _Plugin | None = None
+
+
+def install(addr: str | None = None, token: str | None = None) -> bool:
+    """Sends JAX's compiles through the cache from now on, and returns whether it does.
+
+    The arguments are those of `tpucache.Client`. With TPUCACHE_DISABLE=1, or on a JAX that the
+    plugin does not fit, JAX is left as it is. Calling it again can only change the node.
+    """
+    global _plugin
+    if _settings.disabled():
+        return False
+    with _lock:
+        if _plugin:
+            if addr or token:
+                _plugin.connect(Client(addr, token))
+            return True
+        client = Client(addr, token)
+        if problem := _internals.misfit():
+            _complain(client, problem)
+            return False
+        _plugin = _Plugin(client)
+        _internals.intercept(_plugin.request)
+        return True
+
+
+def installed_client() -> Client | None:
+    return _plugin.client if _plugin else None
+
+
+def _complain(client: Client, problem: str) -> None:
+    message = f"the plugin does not fit JAX {jax.__version__}: {problem}"
+    if warn_once("misfit", f"{message}. JAX runs without the cache; look for a newer tpucache"):
+        with contextlib.suppress(Error):
+            client.impatient().report(message)
