@@ -110,3 +110,59 @@ fn parse<M: Message + Default>(received: &[u8]) -> io::Result<Parsed<M>> {
 fn malformed(why: &str) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, why)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::AsFd;
+
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::v1::LocalRequest;
+
+    fn request(token: String) -> LocalRequest {
+        LocalRequest { token, call: None }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn no_bytes_make_the_parser_ask_for_more_than_a_frame(length in prop_oneof![0..40_u32, any::<u32>()], body: Vec<u8>) {
+            let received = [&length.to_le_bytes()[..], &body].concat();
+            if let Ok(Parsed::Needs(bytes)) = parse::<LocalRequest>(&received) {
+                prop_assert!(received.len() < bytes && bytes <= HEADER + FRAME_BYTES);
+            }
+        }
+
+        #[test]
+        fn a_frame_is_whole_only_at_its_last_byte(token: String) {
+            let body = request(token.clone()).encode_to_vec();
+            let frame = [&(body.len() as u32).to_le_bytes()[..], &body, &[0]].concat();
+            for cut in 0..frame.len() - 1 {
+                prop_assert!(matches!(parse::<LocalRequest>(&frame[..cut]), Ok(Parsed::Needs(_))));
+            }
+            prop_assert_eq!(parse(&frame[..frame.len() - 1]).unwrap(), Parsed::Whole(request(token)));
+            prop_assert!(parse::<LocalRequest>(&frame).is_err());
+        }
+    }
+
+    #[test]
+    fn a_descriptor_comes_with_a_frame_of_several_reads() {
+        let (near, far) = UnixStream::pair().unwrap();
+        let (reader, mut writer) = io::pipe().unwrap();
+        let message = request("x".repeat(100_000));
+        Connection::open(near).unwrap().send(&message, Some(reader.as_fd())).unwrap();
+        let (received, descriptor) =
+            Connection::accept(far).unwrap().receive::<LocalRequest>().unwrap();
+        assert_eq!(received, message);
+
+        writer.write_all(b"same pipe").unwrap();
+        drop(writer);
+        assert_eq!(
+            io::read_to_string(std::fs::File::from(descriptor.unwrap())).unwrap(),
+            "same pipe"
+        );
+    }
+}

@@ -111,7 +111,7 @@ async fn listen(
             }
             Down::LastCopies(slots) => node.keeper.set_last_copies(slots),
             Down::Contacts(list) => {
-                drop(node.contacts.send_if_modified(|contacts| contacts.replace(list)))
+                node.contacts.send_if_modified(|contacts| contacts.replace(list));
             }
         }
     }

@@ -1,0 +1,160 @@
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use proptest::prelude::*;
+use tpucache_core::catalog::{Catalog, Change, Command, Image, Outcome, Round, Turnover};
+use tpucache_core::meeting::Verdict;
+use tpucache_core::*;
+
+use crate::world::{blob, key, put};
+
+fn apply(catalog: &mut Catalog, request: Option<u8>, command: Command) -> Outcome {
+    let ticket = request.map(|request| Ticket { node: NodeId(1), id: RequestId([request; 16]) });
+    catalog.apply(&Change { ticket, at: Time(5), command }, &mut Turnover::default())
+}
+
+fn replacing(uid: u64, mut command: Command) -> Command {
+    if let Command::Put { replaces, .. } = &mut command {
+        replaces.push(Uid(uid));
+    }
+    command
+}
+
+fn with_constants(handle: &str, constants: &str) -> Key {
+    Key::new("p".into(), handle.into(), constants.into()).unwrap()
+}
+
+fn uid_of(catalog: &Catalog, key: Key) -> Option<u64> {
+    catalog.entries().find(&Locator::Key(key)).map(|entry| entry.uid.0)
+}
+
+#[test]
+fn the_first_put_wins_unless_its_uid_is_named() {
+    let catalog = &mut Catalog::default();
+    assert_eq!(apply(catalog, None, put(key("k"), 1, blob("a"))), Outcome::Created(Uid(1)));
+    assert_eq!(apply(catalog, None, put(key("k"), 2, blob("b"))), Outcome::Taken(Uid(1)));
+    assert_eq!(
+        apply(catalog, None, replacing(1, put(key("k"), 3, blob("c")))),
+        Outcome::Created(Uid(3))
+    );
+    assert_eq!(
+        apply(catalog, None, replacing(1, put(key("k"), 4, blob("d")))),
+        Outcome::Taken(Uid(3))
+    );
+}
+
+#[test]
+fn a_repeated_request_gets_its_first_answer_and_does_nothing() {
+    let catalog = &mut Catalog::default();
+    apply(catalog, Some(1), put(key("k"), 1, blob("a")));
+    assert_eq!(apply(catalog, Some(2), Command::Remove(key("k"))), Outcome::Removed(1));
+    assert_eq!(apply(catalog, Some(1), put(key("k"), 2, blob("a"))), Outcome::Created(Uid(1)));
+    assert_eq!(uid_of(catalog, key("k")), None);
+    apply(catalog, Some(3), put(key("k"), 3, blob("a")));
+    assert_eq!(apply(catalog, Some(2), Command::Remove(key("k"))), Outcome::Removed(1));
+    assert_eq!(uid_of(catalog, key("k")), Some(3));
+}
+
+#[test]
+fn an_entry_with_constants_is_found_by_either_name_and_listed_once() {
+    let catalog = &mut Catalog::default();
+    apply(catalog, None, put(with_constants("s1", "f1"), 1, blob("a")));
+    assert_eq!(uid_of(catalog, with_constants("s1", "changed")), Some(1));
+    assert_eq!(uid_of(catalog, with_constants("s2", "f1")), Some(1));
+    assert_eq!(uid_of(catalog, with_constants("f1", "s1")), None);
+    assert_eq!(uid_of(catalog, key("p")), None);
+    assert_eq!(apply(catalog, None, Command::RemovePrefix("p".into())), Outcome::Removed(1));
+    assert_eq!(uid_of(catalog, with_constants("s1", "f1")), None);
+}
+
+#[test]
+fn a_slot_lasts_while_any_entry_needs_it_and_is_never_reused() {
+    let (catalog, digest) = (&mut Catalog::default(), blob("a").digest);
+    apply(catalog, None, put(key("j"), 1, blob("a")));
+    apply(catalog, None, put(key("k"), 2, blob("a")));
+    apply(catalog, None, Command::Remove(key("j")));
+    apply(catalog, None, replacing(2, put(key("k"), 3, blob("a"))));
+    assert_eq!(catalog.blobs().slot(digest), Some(0));
+    apply(catalog, None, Command::Remove(key("k")));
+    assert_eq!(catalog.blobs().slot(digest), None);
+    apply(catalog, None, put(key("k"), 4, blob("a")));
+    assert_eq!(catalog.blobs().slot(digest), Some(1));
+}
+
+#[test]
+fn a_full_catalog_forgets_its_oldest_entries_and_no_fingerprint() {
+    let catalog = &mut Catalog::default();
+    apply(catalog, None, Command::RegisterKey { key: 1, intermediate: 2 });
+    apply(catalog, None, Command::RegisterValue { intermediate: 2, value: "v".into() });
+    for uid in 1..=5 {
+        let notes = Notes::from([("note".into(), "x".repeat(limits::CATALOG_BYTES as usize / 4))]);
+        let entry = Entry {
+            uid: Uid(uid),
+            key: key(&uid.to_string()),
+            programs: Programs::single(blob("a")),
+            notes,
+            created: Time(uid),
+        };
+        apply(catalog, None, Command::Put { entry: Arc::new(entry), replaces: Vec::new() });
+    }
+    assert_eq!(
+        catalog.entries().with_prefix("").map(|entry| entry.uid.0).collect::<Vec<_>>(),
+        [3, 4, 5]
+    );
+    assert_eq!(catalog.fingerprints().count(), 1);
+}
+
+/// Logs that users have stored hold these very bytes.
+#[test]
+fn the_stored_form_of_a_put_stays_readable() {
+    let stored = [
+        &b"\x83\xa6ticket\xc0\xa2at\x05\xa7command\x81\xa3Put\x82\xa5entry\x84\xa3uid\x07\xa3key\x81\xa6prefix\xa1k"[..],
+        b"\xa8programs\x81\xa4main\x91\x81\xaaexecutable\x82\xa6digest\xc4\x20",
+        &blob("a").digest.0,
+        b"\xa4size\xce\x00\x10\x00\x00\xa7created\x07\xa8replaces\x90",
+    ];
+    let change = Change { ticket: None, at: Time(5), command: put(key("k"), 7, blob("a")) };
+    assert_eq!(rmp_serde::from_slice::<Change>(&stored.concat()).unwrap(), change);
+}
+
+fn any_command() -> impl Strategy<Value = Command> {
+    let any_key =
+        || ("[ab]{1,2}", "[st]?", "[fg]?").prop_map(|(a, b, c)| Key::new(a, b, c).unwrap());
+    let value = || "[xyz]".prop_map(Bytes::from);
+    let id = || (0..6_u8).prop_map(|id| RequestId([id; 16]));
+    prop_oneof![
+        3 => (any_key(), 1..u64::MAX, "[abc]").prop_map(|(key, uid, name)| put(key, uid, blob(&name))),
+        1 => any_key().prop_map(Command::Remove),
+        1 => "[ab]{1,2}".prop_map(Command::RemovePrefix),
+        1 => (0..4_u64, 0..4_u64).prop_map(|(key, intermediate)| Command::RegisterKey { key, intermediate }),
+        1 => (0..4_u64, value()).prop_map(|(intermediate, value)| Command::RegisterValue { intermediate, value }),
+        1 => id().prop_map(|id| Command::Close(Round { arrivals: [id].into(), runner: Some(id), verdict: None })),
+        1 => (id(), value()).prop_map(|(round, result)| Command::End { round, verdict: Verdict::Passed(result) }),
+    ]
+}
+
+proptest! {
+    #![proptest_config(crate::seeded())]
+
+    #[test]
+    fn any_history_keeps_the_tables_in_step_and_survives_a_snapshot(
+        history in prop::collection::vec((any::<Option<u8>>(), any_command()), 0..60),
+    ) {
+        let mut catalog = Catalog::default();
+        for (request, command) in history {
+            apply(&mut catalog, request, command);
+        }
+        let entries: Vec<_> = catalog.entries().with_prefix("").collect();
+        prop_assert_eq!(entries.len(), catalog.entries().count());
+        for blob in ["a", "b", "c"].map(blob) {
+            let referred_to = entries.iter().any(|entry| entry.blobs().any(|used| used == blob));
+            prop_assert_eq!(catalog.blobs().slot(blob.digest).is_some(), referred_to);
+        }
+        let values: HashSet<_> = (0..4).filter_map(|key| catalog.fingerprints().lookup(key)).collect();
+        prop_assert_eq!(values.len(), catalog.fingerprints().count());
+
+        let stored = rmp_serde::to_vec_named(&Image::from(&catalog)).unwrap();
+        prop_assert_eq!(Catalog::from(rmp_serde::from_slice::<Image>(&stored).unwrap()), catalog);
+    }
+}

@@ -1,0 +1,103 @@
+use tpucache_core::catalog::Outcome;
+use tpucache_core::uplink::{Answer, Ask, Down, Up};
+use tpucache_core::{Locator, Uid};
+
+use crate::world::*;
+
+/// The nodes that have been told to copy, and whether as a repair.
+fn orders(world: &mut World) -> Vec<(u64, bool)> {
+    world.take(
+        |node, message| {
+            if let Down::Copy { repair, .. } = message { Some((node, *repair)) } else { None }
+        },
+    )
+}
+
+#[test]
+fn a_second_copy_goes_to_another_domain_and_a_stable_node_by_choice() {
+    let mut world = World::of([in_domain(1, "a"), in_domain(2, "a"), in_domain(3, "b")]);
+    world.put(1, "j", 1);
+    assert_eq!(orders(&mut world), [(3, false)]);
+    world.link(stable(4), []);
+    world.put(1, "k", 2);
+    assert_eq!(orders(&mut world), [(4, false)]);
+}
+
+#[test]
+fn a_put_is_durable_once_its_copy_has_arrived() {
+    let mut world = World::with_nodes(3);
+    world.put(1, "k", 1);
+    let durable = world.ask(1, Ask::Durable(Uid(1)));
+    world.say(2, Up::CopyFailed(blob("k/1").digest));
+    assert_eq!((orders(&mut world), world.answer(durable)), (vec![(2, false), (3, false)], None));
+    world.gain(3, [blob("k/1")]);
+    assert_eq!(world.answer(durable), Some(Answer::Durable(true)));
+}
+
+#[test]
+fn a_lone_node_is_told_so_at_once_and_the_copy_follows_a_newcomer() {
+    let mut world = World::with_nodes(1);
+    world.put(1, "k", 1);
+    assert_eq!(world.call(1, Ask::Durable(Uid(1))), Some(Answer::Durable(false)));
+    world.link(member(2), []);
+    world.pass(seconds(1));
+    assert_eq!(orders(&mut world), [(2, true)]);
+}
+
+#[test]
+fn a_lost_copy_is_restored_only_into_free_space() {
+    let mut world = World::with_nodes(3);
+    world.put(1, "k", 1);
+    world.gain(2, [blob("k/1")]);
+    world.say(3, Up::Ping { room: blob("k/1").size - 1 });
+    orders(&mut world);
+    world.lose(2);
+    world.pass(seconds(5));
+    assert_eq!(orders(&mut world), []);
+    world.say(3, Up::Ping { room: blob("k/1").size });
+    world.pass(seconds(5));
+    assert_eq!(orders(&mut world), [(3, true)]);
+}
+
+#[test]
+fn a_stopping_node_waits_for_its_last_copies_to_reach_one_that_stays() {
+    let mut world = World::with_nodes(3);
+    world.put(2, "k", 1);
+    world.gain(1, [blob("k/1")]);
+    world.say(1, Up::Holdings { gained: Default::default(), lost: [0].into_iter().collect() });
+    world.gain(3, [blob("k/1")]);
+    orders(&mut world);
+    let leavers = [2, 3].map(|node| world.ask(node, Ask::Leave));
+    world.pass(seconds(1));
+    assert_eq!(leavers.map(|id| world.answer(id)), [None, None]);
+    world.gain(1, [blob("k/1")]);
+    world.pass(seconds(1));
+    assert_eq!(leavers.map(|id| world.answer(id)), [const { Some(Answer::Done) }; 2]);
+}
+
+#[test]
+fn an_entry_that_nobody_holds_is_a_miss_and_the_next_put_replaces_it() {
+    let mut world = World::with_nodes(3);
+    world.put(2, "k", 1);
+    assert_eq!(world.put(1, "k", 2), Some(Answer::Changed(Outcome::Taken(Uid(1)))));
+    world.lose(2);
+    assert_eq!(world.call(1, Ask::Resolve(Locator::Key(key("k")))), Some(Answer::Missing));
+    assert_eq!(world.put(1, "k", 3), Some(Answer::Changed(Outcome::Created(Uid(3)))));
+}
+
+#[test]
+fn a_new_leader_calls_nothing_missing_before_its_holder_has_replayed() {
+    let mut world = World::with_nodes(3);
+    world.put(3, "k", 1);
+    world.fail_over(1, 2, nodes([1, 2, 3]));
+    world.link(member(2), []);
+    let asks = [Ask::Resolve(Locator::Key(key("k"))), Ask::Change(put(key("k"), 2, blob("other")))]
+        .map(|ask| world.ask(2, ask));
+    world.commit();
+    world.link(member(3), [blob("k/1")]);
+    world.commit();
+    assert_eq!(
+        asks.map(|id| world.answer(id)),
+        [Some(Answer::Found(Uid(1))), Some(Answer::Changed(Outcome::Taken(Uid(1))))]
+    );
+}

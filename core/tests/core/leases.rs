@@ -1,0 +1,79 @@
+use tpucache_core::uplink::{Answer, Ask, Claim, Up};
+use tpucache_core::{RequestId, Uid};
+
+use crate::world::*;
+
+pub fn claim(name: &str, granted: bool) -> Ask {
+    Ask::Claim(Claim { key: key(name), worker: "w".into(), wait: true, granted })
+}
+
+fn held_by(node: u64) -> Option<Answer> {
+    Some(Answer::HeldBy { worker: format!("w on n{node}"), waiting: true })
+}
+
+/// The worker of node 1 holds the lease, and those of the others wait in order.
+fn contended() -> (World, [RequestId; 4]) {
+    let mut world = World::with_nodes(4);
+    let claims = [1, 2, 3, 4].map(|node| world.ask(node, claim("k", false)));
+    assert_eq!(
+        claims.map(|id| world.answer(id)),
+        [Some(Answer::Granted), held_by(1), held_by(1), held_by(1)]
+    );
+    (world, claims)
+}
+
+#[test]
+fn waiters_get_the_value_when_it_is_committed() {
+    let (mut world, [_, waiters @ ..]) = contended();
+    world.put(1, "k", 7);
+    assert_eq!(waiters.map(|id| world.answer(id)), [const { Some(Answer::Found(Uid(7))) }; 3]);
+}
+
+#[test]
+fn a_lease_that_comes_back_empty_lets_all_go() {
+    let (mut world, [holder, waiters @ ..]) = contended();
+    world.say(1, Up::Release(holder));
+    assert_eq!(waiters.map(|id| world.answer(id)), [const { Some(Answer::LetGo) }; 3]);
+}
+
+#[test]
+fn one_waiter_inherits_after_a_death_and_all_go_after_a_second() {
+    let (mut world, [holder, waiters @ ..]) = contended();
+    world.say(1, Up::Withdraw(holder));
+    assert_eq!(waiters.map(|id| world.answer(id)), [Some(Answer::Granted), held_by(2), held_by(2)]);
+    world.lose(2);
+    assert_eq!(
+        waiters.map(|id| world.answer(id)),
+        [None, Some(Answer::LetGo), Some(Answer::LetGo)]
+    );
+}
+
+#[test]
+fn a_lost_node_counts_as_one_death_however_many_waited_there() {
+    let mut world = World::with_nodes(3);
+    let [.., survivor] = [2, 2, 2, 3].map(|node| world.ask(node, claim("k", false)));
+    world.lose(2);
+    assert_eq!(world.answer(survivor), Some(Answer::Granted));
+}
+
+#[test]
+fn a_new_leader_grants_nothing_before_the_holder_has_replayed() {
+    let mut world = World::with_nodes(3);
+    let [waiter, holder] = [world.new_id(), world.new_id()];
+    world.fail_over(1, 2, nodes([1, 2, 3]));
+    world.replay(member(2), [], [(waiter, claim("k", false))]);
+    world.pass(seconds(2));
+    assert_eq!(world.answer(waiter), None);
+    world.replay(member(3), [], [(holder, claim("k", true))]);
+    assert_eq!(world.answer(waiter), held_by(3));
+}
+
+#[test]
+fn a_new_leader_does_not_wait_for_ever() {
+    let mut world = World::with_nodes(3);
+    let waiter = world.new_id();
+    world.fail_over(1, 2, nodes([1, 2, 3]));
+    world.replay(member(2), [], [(waiter, claim("k", false))]);
+    world.pass(seconds(3));
+    assert_eq!(world.answer(waiter), Some(Answer::Granted));
+}

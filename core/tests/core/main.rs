@@ -1,0 +1,27 @@
+//! The core's state machines, driven by events and a made-up clock.
+
+mod catalog;
+mod chunks;
+mod copies;
+mod eviction;
+mod fleet;
+mod keys;
+mod leases;
+mod meetings;
+mod recovery;
+mod simulation;
+mod sources;
+mod voters;
+mod world;
+
+use proptest::test_runner::{Config, RngSeed};
+
+/// Quick, and the same on every run.
+fn seeded() -> Config {
+    Config {
+        cases: 128,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
+}
