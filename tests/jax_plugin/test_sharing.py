@@ -1,0 +1,98 @@
+"""Processes that share out a list of programs, by `compile_all` or from a pool of threads."""
+
+from harness import keeps
+from jax_plugin.processes import PATIENCE, compiles, finish_all
+
+NAMES = [f"jit_f{number}" for number in range(4)]
+RESULTS = "8 9 10 11"
+
+COMPILE_ALL = """
+    import tpucache.jax
+    probe.hold_compiles()
+    compiled = tpucache.jax.compile_all(probe.lower(number) for number in range(4))
+    probe.say(*(int(program(probe.X)) for program in compiled))
+"""
+
+THREAD_POOL = """
+    import os
+    from concurrent.futures import ThreadPoolExecutor
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    probe.hold_compiles()
+    programs = [probe.lower(number) for number in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        compiled = list(pool.map(lambda lowered: lowered.compile(), programs))
+    probe.say(*(int(program(probe.X)) for program in compiled))
+"""
+
+
+def first_compiles(workers):
+    return [worker.read_line(PATIENCE) for worker in workers]
+
+
+def let_finish(workers):
+    for worker in workers:
+        worker.write_line("all")
+    return finish_all(workers)
+
+
+def test_compile_all_gives_each_process_a_program_of_its_own_and_all_the_results(jax, trio):
+    workers = [jax.start(node, COMPILE_ALL) for node in trio]
+
+    at_once = first_compiles(workers)
+    outputs = let_finish(workers)
+
+    assert compiles(at_once) == NAMES[:3]
+    assert compiles(at_once, *outputs) == NAMES
+    assert [output[-1] for output in outputs] == [RESULTS] * 3
+
+
+def test_compile_all_waits_only_when_nothing_is_left_and_outlives_the_holder(jax, node):
+    holder = jax.start_compiling(node)
+    worker = jax.start(node, "\n    probe.tell_waits()" + COMPILE_ALL)
+    worker.write_line("all")
+
+    lines = [worker.read_line(PATIENCE) for _ in range(4)]
+    assert lines == [*(f"compiling {name}" for name in NAMES[1:]), "waiting"]
+    holder.kill()
+
+    assert worker.finish() == ["compiling jit_f0", RESULTS]
+
+
+def test_compile_all_compiles_in_order_with_no_cache_or_no_node(jax, cluster):
+    outputs = let_finish([jax.start(node, COMPILE_ALL) for node in (None, cluster.define())])
+
+    assert outputs == [[*(f"compiling {name}" for name in NAMES), RESULTS]] * 2
+
+
+def test_a_thread_pool_on_one_core_leaves_programs_for_a_process_that_comes_later(jax, node):
+    early = jax.start(node, THREAD_POOL)
+    (first,) = first_compiles([early])
+    late = jax.start(node, THREAD_POOL)
+    (second,) = first_compiles([late])
+    keeps(lambda: not early.has_spoken and not late.has_spoken, "each has one lease", 0.5)
+
+    outputs = let_finish([early, late])
+
+    assert compiles([first, second], *outputs) == NAMES
+    assert [output[-1] for output in outputs] == [RESULTS] * 2
+
+
+def test_a_process_leases_as_many_programs_as_it_is_told_to(jax, node):
+    worker = jax.start(node, THREAD_POOL, TPUCACHE_LEASES=3)
+
+    assert len(set(first_compiles([worker] * 3))) == 3
+    keeps(lambda: not worker.has_spoken, "the fourth thread waits its turn", 0.5)
+
+
+def test_a_hit_does_not_queue_behind_the_compiles_of_other_threads(jax, node):
+    jax.run(node)
+    program = """
+        import threading
+        probe.hold_compiles()
+        threading.Thread(target=probe.run, args=[1]).start()
+        probe.a_compile_began.wait()
+        probe.run(0)
+    """
+    worker = jax.start(node, program, TPUCACHE_LEASES=1)
+
+    assert first_compiles([worker] * 2) == ["compiling jit_f1", "8"]

@@ -1,0 +1,105 @@
+"""Who waits for whom, who never waits, and what is said about it."""
+
+import re
+
+from harness import wait_until
+from jax_plugin.processes import COMPILED, HIT, PATIENCE, THRESHOLD, compiles, said_by_plugin
+
+
+def test_verbose_lines_tell_who_compiled_who_waited_and_who_hit(jax, trio):
+    holder = jax.start_compiling(trio[0], TPUCACHE_VERBOSE=1)
+    waiter = jax.start_waiting(trio[1], TPUCACHE_VERBOSE=1)
+    holder.write_line()
+    assert holder.finish() == waiter.finish() == HIT
+    latecomer = jax.start(trio[2], TPUCACHE_VERBOSE=1)
+    assert latecomer.finish() == HIT
+
+    expected = {
+        holder: r"compiled, \S+ s \(not in the cache\)\ntotal: 0 hit, 0 waited, 1 compiled;",
+        waiter: rf"waited, \S+ s \(for .*{trio[0].name}.*\), saved \S+ s\ntotal: 0 hit, 1 waited,",
+        latecomer: r"hit, \S+ s, saved (?!0.00)(\S+) s\ntotal: 1 hit, .* 0 compiled; saved \1 s",
+    }
+    for worker, pattern in expected.items():
+        assert re.match(f"jit_f0: {pattern}", "\n".join(said_by_plugin(worker)))
+
+
+def test_a_long_wait_names_the_holder_and_a_long_compile_its_reason(jax, trio):
+    holder = jax.start_compiling(trio[0])
+    waiter = jax.start_waiting(trio[1])
+
+    (while_waiting,) = wait_until(lambda: said_by_plugin(waiter), "the waiter speaks up")
+    holder.write_line()
+
+    assert holder.finish() == waiter.finish() == HIT
+    assert re.match(f"jit_f0: waiting for .*{trio[0].name}", while_waiting)
+    assert re.match(rf"jit_f0: waited, \d\d.*{trio[0].name}", said_by_plugin(waiter)[1])
+    (afterwards,) = said_by_plugin(holder)
+    assert re.match(r"jit_f0: compiled, \d\d.*not in the cache", afterwards)
+
+
+def test_a_waiter_takes_over_from_a_holder_that_is_killed(jax, node):
+    holder = jax.start_compiling(node)
+    waiter = jax.start_waiting(node)
+
+    holder.kill()
+
+    assert waiter.read_line(timeout=2) == "compiling jit_f0"
+    assert waiter.finish() == HIT
+    assert len(node.keys()) == 1
+
+
+def test_a_compile_that_raises_reaches_its_caller_and_lets_the_waiters_go(jax, node):
+    program = """
+        probe.hold_compiles()
+        try:
+            probe.run()
+        except ZeroDivisionError:
+            probe.say("raised")
+        input()
+    """
+    holder = jax.start(node, program)
+    assert holder.read_line(PATIENCE) == "compiling jit_f0"
+    waiter = jax.start_waiting(node)
+
+    holder.write_line("raise")
+
+    assert holder.read_line() == "raised"
+    assert waiter.finish() == COMPILED
+    assert holder.running
+
+
+def test_a_trivial_program_waits_for_nobody_unless_it_would_be_stored(jax, node):
+    program = "jax.jit(lambda x: x + 1)(probe.X)"
+    holder = jax.start(node, f"probe.hold_compiles(); {program}")
+    (name,) = compiles([holder.read_line(PATIENCE)])
+
+    assert compiles(jax.run(node, program, **{THRESHOLD: 1000})) == [name]
+
+    waiter = jax.start(node, f"probe.tell_waits(); {program}")
+    assert waiter.read_line(PATIENCE) == "waiting"
+
+
+def test_waiters_for_a_program_below_the_threshold_then_compile_side_by_side(jax, node):
+    program = "probe.tell_waits(); probe.hold_compiles(); probe.run()"
+    holder = jax.start_compiling(node, **{THRESHOLD: 1000})
+    waiters = [jax.start(node, program, **{THRESHOLD: 1000}) for _ in range(2)]
+    assert [waiter.read_line(PATIENCE) for waiter in waiters] == ["waiting"] * 2
+
+    holder.write_line()
+
+    assert [waiter.read_line() for waiter in waiters] == ["compiling jit_f0"] * 2
+
+
+def test_a_gpu_rank_never_waits_and_keeps_the_order_of_compile_all(jax, node):
+    holder = jax.start(node, "probe.pose_as_gpu(); probe.hold_compiles(); probe.run()")
+    assert holder.read_line(PATIENCE) == "compiling jit_f0"
+    program = """
+        import tpucache.jax
+        probe.pose_as_gpu()
+        tpucache.jax.compile_all([probe.lower(0), probe.lower(1)])
+    """
+    other = jax.start(node, program, TPUCACHE_VERBOSE=1)
+
+    assert other.finish() == ["compiling jit_f0", "compiling jit_f1"]
+    assert "GPU ranks compile together" in said_by_plugin(other)[0]
+    assert len(node.keys()) == 2
