@@ -5,6 +5,7 @@ touched, and they vanish with the processes that hold them. Unix sockets are fil
 caller reaches as ever.
 """
 
+import json
 import subprocess
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -51,11 +52,22 @@ class Host(Namespace):
     def __init__(self, switch: Namespace, number: int, log_file: Path) -> None:
         super().__init__([*switch.enter, "unshare", "--net"], log_file)
         self.ip = f"10.77.0.{number}"
+        self._switch, self._port = switch, f"port{number}"
         switch.ip_batch(
-            f"link add port{number} type veth peer name eth0 netns {self.pid}",
-            f"link set port{number} master switch up",
+            f"link add {self._port} type veth peer name eth0 netns {self.pid}",
+            f"link set {self._port} master switch up",
         )
         self.ip_batch(f"address add {self.ip}/24 dev eth0", "link set eth0 up")
+
+    def throttle(self, rate: str | None) -> None:
+        """Limit what the host receives to a rate such as "1mbit". None lifts the limit."""
+        queue = ["tbf", "rate", rate, "burst", "64kb", "latency", "50ms"] if rate else ["pfifo"]
+        self._switch.run("tc", "qdisc", "replace", "dev", self._port, "root", *queue)
+
+    def traffic(self) -> tuple[int, int]:
+        """The bytes that the host has received, and sent."""
+        (link,) = json.loads(self.run("ip", "-json", "-stats", "link", "show", "eth0"))
+        return link["stats64"]["rx"]["bytes"], link["stats64"]["tx"]["bytes"]
 
     def ignore(self, others: Iterable["Host"]) -> None:
         """Silently drop all that comes from `others`, and nothing else."""

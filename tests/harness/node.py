@@ -154,6 +154,10 @@ class Node:
         status: dict[str, Any] = self.cli("status", "--json").json()
         return status
 
+    @property
+    def has_joined(self) -> bool:
+        return self.status()["cluster"] is not None
+
     def members(self) -> dict[str, dict[str, Any]]:
         """The nodes that this one takes to be up, by name."""
         return {member["name"]: member for member in self.status()["nodes"] if member["up"]}
