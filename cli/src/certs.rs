@@ -104,7 +104,8 @@ fn write(dir: &Path, name: &str, text: &str, mode: u32) -> Result<()> {
             .tempfile_in(dir)?;
         draft.write_all(text.as_bytes())?;
         draft.as_file().sync_all()?;
-        anyhow::Ok(drop(draft.persist(dir.join(name))?))
+        draft.persist(dir.join(name))?;
+        anyhow::Ok(())
     };
     write().with_context(|| format!("cannot write {}", dir.join(name).display()))
 }

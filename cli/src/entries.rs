@@ -99,7 +99,7 @@ impl Get {
 
     async fn fetch(&self, client: &Client, sink: &mut impl io::Write) -> Result<()> {
         client
-            .get_into(&self.key.as_str().into(), sink)
+            .get_into::<anyhow::Error>(&self.key.as_str().into(), sink)
             .await?
             .ok_or_else(|| missing(&self.key))?;
         Ok(sink.flush()?)

@@ -12,6 +12,10 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3600);
 /// After a compile this long, a cache that failed before it is worth another try.
 const RETRY_AFTER: Duration = Duration::from_secs(10);
 
+/// How often a worker with nothing to do looks over the keys that others are compiling.
+const SWEEP_EVERY: Duration = Duration::from_millis(500);
+const SWEEP_PER_KEY: Duration = Duration::from_millis(20);
+
 tokio::task_local! {
     /// Set inside a `compile`, whose caller may hold the very lease that it would wait for.
     static COMPILING: ();
@@ -30,7 +34,7 @@ impl Client {
         timeout: Option<Duration>,
     ) -> Result<Executable, E> {
         let client = self.impatient();
-        let claim = client.claim(key, waiting(timeout), |_| ()).await;
+        let claim = client.claim(key, waiting(timeout.unwrap_or(DEFAULT_TIMEOUT)), |_| ()).await;
         client.settle(key, claim, compile).await
     }
 
@@ -44,27 +48,41 @@ impl Client {
         mut compile: impl FnMut(usize) -> F,
         timeout: Option<Duration>,
     ) -> Result<Vec<bytes::Bytes>, E> {
+        keys.iter().try_for_each(Key::check)?;
         let client = self.impatient();
         let mut values = vec![bytes::Bytes::new(); keys.len()];
         let mut left: VecDeque<usize> = (0..keys.len()).collect();
-        let mut busy_in_a_row = 0;
+        let (mut busy_in_a_row, mut idle_since) = (0, Instant::now());
         while let Some(index) = left.pop_front() {
             let all_busy = busy_in_a_row > left.len();
-            match client
-                .claim(&keys[index], if all_busy { waiting(timeout) } else { Wait::No }, |_| ())
-                .await
-            {
-                Ok(Claim::Declined(Declined::Busy { .. })) if !all_busy => {
+            let patience =
+                waiting(timeout.unwrap_or(DEFAULT_TIMEOUT).saturating_sub(idle_since.elapsed()));
+            // Any of the other keys may fall free meanwhile, so a wait for one is cut short.
+            let glance = SWEEP_EVERY.max(SWEEP_PER_KEY * left.len() as u32);
+            let (wait, last_try) = match patience {
+                _ if !all_busy => (Wait::No, false),
+                Wait::UpTo(span) if span > glance && !left.is_empty() => {
+                    (Wait::UpTo(glance), false)
+                }
+                patience => (patience, true),
+            };
+            match client.claim(&keys[index], wait, |_| ()).await {
+                Ok(Claim::Declined(Declined::Busy { .. } | Declined::Timeout { .. }))
+                    if !last_try =>
+                {
                     left.push_back(index);
-                    busy_in_a_row += 1;
+                    busy_in_a_row = if all_busy { 1 } else { busy_in_a_row + 1 };
                 }
                 claim => {
+                    let out_of_patience =
+                        matches!(claim, Ok(Claim::Declined(Declined::Timeout { .. })));
                     // Copied at once, or a long list would hold a descriptor for each key.
                     values[index] = client
                         .settle(&keys[index], claim, || compile(index))
                         .await?
                         .into_bytes()?;
-                    busy_in_a_row = 0;
+                    (busy_in_a_row, idle_since) =
+                        (0, if out_of_patience { idle_since } else { Instant::now() });
                 }
             }
         }
@@ -131,6 +149,6 @@ impl Client {
     }
 }
 
-fn waiting(timeout: Option<Duration>) -> Wait {
-    COMPILING.try_with(|()| Wait::No).unwrap_or(Wait::UpTo(timeout.unwrap_or(DEFAULT_TIMEOUT)))
+fn waiting(timeout: Duration) -> Wait {
+    COMPILING.try_with(|()| Wait::No).unwrap_or(Wait::UpTo(timeout))
 }

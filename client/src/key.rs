@@ -74,6 +74,11 @@ impl Key {
         !self.session_handle.is_empty()
     }
 
+    /// Checks the parts that are known without computing anything.
+    pub(crate) fn check(&self) -> Result<()> {
+        self.with_fingerprint(self.fingerprint.get().cloned()).map(drop)
+    }
+
     /// The key with its fingerprint, computed now if need be.
     pub(crate) fn in_full(&self) -> Result<Name> {
         if let (None, Some(compute)) = (self.fingerprint.get(), &self.compute) {

@@ -36,7 +36,7 @@ use std::sync::atomic::AtomicBool;
 pub use bytes::Bytes;
 pub use tpucache_core::meeting::{Attendance, Disagreement};
 pub use tpucache_core::{
-    Error, Locator, Notes, Program, ProgramRef, Programs, Result, Target, Uid,
+    Error, Locator, Notes, Program, ProgramRef, Programs, Result, Target, Uid, limits,
 };
 pub use tpucache_proto::{Lookup, v1};
 

@@ -1,6 +1,6 @@
 //! Getting programs: by a hot call if the node has them at hand, and otherwise over gRPC.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
@@ -45,7 +45,11 @@ impl Client {
     }
 
     /// Like `get`, but in constant memory. After an error, `sink` holds nothing of use.
-    pub async fn get_into(&self, key: &Key, sink: &mut impl Write) -> Result<Option<u64>> {
+    pub async fn get_into<E: From<Error> + From<io::Error>>(
+        &self,
+        key: &Key,
+        sink: &mut impl Write,
+    ) -> Result<Option<u64>, E> {
         let open = async |client: Client, name| {
             let request = client.request(&ProgramRef::first(Locator::Key(name)), true);
             found(
@@ -56,9 +60,8 @@ impl Client {
             )
         };
         let Some(mut incoming) = self.by_either_name(key, open).await? else { return Ok(None) };
-        while let Some(piece) = incoming.next().await? {
-            sink.write_all(&piece)
-                .map_err(|error| Error::unavailable(format!("cannot write the value: {error}")))?;
+        while let Some(piece) = incoming.next().await.map_err(Error::from)? {
+            sink.write_all(&piece)?;
         }
         Ok(Some(incoming.received))
     }

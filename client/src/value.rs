@@ -104,11 +104,9 @@ impl Executable {
     pub fn view(&self) -> Result<Bytes> {
         match self {
             Executable::Bytes(bytes) => Ok(bytes.clone()),
-            Executable::File { file, size } => {
-                map_file(file)
-                    .map_err(unreadable)
-                    .and_then(|bytes| if bytes.len() == *size { Ok(bytes) } else { Err(damaged()) })
-            }
+            Executable::File { file, size } => map_file(file)
+                .map_err(unreadable)
+                .and_then(|bytes| if bytes.len() == *size { Ok(bytes) } else { Err(damaged()) }),
         }
     }
 }

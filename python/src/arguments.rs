@@ -7,7 +7,7 @@ use pyo3::exceptions::PyOverflowError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyBytes, PyMemoryView, PyString};
-use tpucache_client::{Error, Meeting};
+use tpucache_client::{Error, Meeting, limits};
 
 use crate::errors::{Result, wrong_type};
 
@@ -23,6 +23,7 @@ pub fn buffer(what: &str, given: &Bound<'_, PyAny>) -> Result<Bytes> {
         Err(_) => {
             let view = PyMemoryView::from(given)
                 .map_err(|_| wrong_type(what, "bytes or another buffer", given))?;
+            limits::PROGRAM.check(view.getattr("nbytes")?.extract()?)?;
             view.call_method0("tobytes")?.cast_into().map_err(PyErr::from)?
         }
     };

@@ -67,6 +67,6 @@ async fn hold_tenure(node: &Arc<Node>, consensus: &Arc<Consensus>) {
     };
     match successor {
         Ok(successor) => reseat::hand_over(consensus, successor).await,
-        Err(why) => tracing::warn!("no longer leading: {why}"),
+        Err(why) => tracing::info!("no longer leading: {why}"),
     }
 }

@@ -183,7 +183,10 @@ impl Tenure {
                     }
                 }
                 Effect::Propose(change) => {
-                    self.proposals.try_send(change).unwrap_or_else(|_| self.over.cancel())
+                    if self.proposals.try_send(change).is_err() {
+                        tracing::warn!("more changes are queued than the log can take");
+                        self.over.cancel();
+                    }
                 }
             }
         }
@@ -195,7 +198,10 @@ impl Tenure {
         let metrics = self.consensus.raft.metrics();
         let metrics = metrics.borrow_watched();
         let leads = metrics.state == ServerState::Leader && metrics.vote == self.vote;
-        metrics.last_quorum_acked.filter(|_| leads).map(|acked| acked.into_inner().elapsed())
+        // A sole voter is its own quorum, and has no heartbeats to renew that.
+        let alone = metrics.membership_config.voter_ids().eq([metrics.id]);
+        let acked = metrics.last_quorum_acked.filter(|_| leads)?;
+        Some(if alone { Duration::ZERO } else { acked.into_inner().elapsed() })
     }
 
     /// Waits until no other node can be leading, so that a miss here is a miss everywhere.
@@ -212,7 +218,7 @@ impl Tenure {
         tick.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         loop {
             tokio::select! {
-                () = self.over.cancelled() => return "more changes were queued than the log could take",
+                () = self.over.cancelled() => return "the tenure was ended",
                 _ = tick.tick() => self.step(Leader::tick),
                 Ok(()) = server.changed() => {}
             }

@@ -92,7 +92,8 @@ fn commit(database: &Database, batch: &[Write]) -> Result<(), redb::Error> {
     }
     let transaction = database.begin_write()?;
     let mark = |name, value: Vec<u8>| {
-        Ok::<_, redb::Error>(drop(transaction.open_table(MARKS)?.insert(name, &*value)?))
+        transaction.open_table(MARKS)?.insert(name, &*value)?;
+        Ok::<_, redb::Error>(())
     };
     let mut entries = transaction.open_table(ENTRIES)?;
     for write in batch {

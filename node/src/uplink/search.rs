@@ -24,7 +24,7 @@ const MIRRORS_PER_ROUND: usize = 3;
 const COMPLAINTS: usize = 64;
 
 enum Finding {
-    Leader(Link, Member),
+    Leader(Box<(Link, Member)>),
     /// Other addresses to try.
     Leads(Vec<String>),
 }
@@ -53,7 +53,7 @@ pub(super) async fn find_leader(node: &Arc<Node>, epoch: Option<Epoch>) -> (Link
             Some((address, finding)) = search.attempts.next() => {
                 search.busy.remove(&address);
                 match finding {
-                    Ok(Finding::Leader(link, leader)) => return (link, leader),
+                    Ok(Finding::Leader(found)) => return *found,
                     Ok(Finding::Leads(addresses)) => addresses.into_iter().for_each(|address| search.knock(address)),
                     Err(error) if !eager && complaints.len() < COMPLAINTS && complaints.insert(format!("{address} {error}")) => {
                         tracing::warn!(address, "looking for the leader: {error}");
@@ -120,7 +120,7 @@ async fn knock(node: &Node, epoch: Option<Epoch>, address: &str) -> io::Result<F
         peer::dial_address(node, address, None, epoch.map_or(Purpose::Greet, Purpose::Uplink))
             .await?;
     match within(2 * SILENCE, link.reader.receive()).await? {
-        Door::Open => Ok(Finding::Leader(link, member)),
+        Door::Open => Ok(Finding::Leader(Box::new((link, member)))),
         Door::Refused(why) => Err(io::Error::other(why)),
         Door::Elsewhere { leader, voters } => {
             let named = || leader.iter().chain(&voters);
