@@ -1,0 +1,15 @@
+"""The programs that benchmarks run in processes of their own. Each answers a line with a line."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness import Worker
+
+WORKERS = Path(__file__).parent
+
+
+def ask_all(workers: Sequence[Worker], line: str) -> list[str]:
+    """Set all the workers off at once, and wait for their answers."""
+    for worker in workers:
+        worker.write_line(line)
+    return [worker.read_line(timeout=120) for worker in workers]
