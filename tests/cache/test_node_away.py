@@ -2,11 +2,12 @@
 
 import signal
 import socket
+from functools import partial
 
 import pytest
 
 import tpucache
-from harness import MIB, free_address, in_parallel, within
+from harness import MIB, all_raise, free_address, in_parallel, within
 from harness.asker import ask, keep_waiting
 
 
@@ -17,15 +18,13 @@ def fails_or_compiles(clients):
         with within(10):
             assert cache.get_or_compile("key", lambda: b"compiled") == b"compiled"
 
-    checks = [
-        compiles,
-        lambda cache: pytest.raises(tpucache.Unavailable, cache.get, "key"),
-        lambda cache: pytest.raises(tpucache.Unavailable, cache.view, "key"),
-        lambda cache: pytest.raises(tpucache.Unavailable, cache.put, "key", bytes(8 * MIB)),
-        lambda cache: pytest.raises(tpucache.Unavailable, cache.remove, "key"),
-    ]
-    cases = [(check, cache) for check in checks for cache in clients]
-    in_parallel(lambda case: case[0](case[1]), cases)
+    def fails(cache):
+        put = partial(cache.put, value=bytes(8 * MIB))
+        calls = [partial(call, "key") for call in [cache.get, cache.view, cache.remove, put]]
+        all_raise(tpucache.Unavailable, *calls)
+
+    checks = [partial(check, cache) for check in [compiles, fails] for cache in clients]
+    in_parallel(lambda check: check(), checks)
 
 
 def test_creating_a_client_connects_to_nothing():

@@ -3,7 +3,7 @@
 import pytest
 
 import tpucache
-from harness import MIB, holders, in_parallel, program, wait_until, within
+from harness import MIB, all_raise, holders, in_parallel, program, wait_until, within
 
 # Not a whole number of chunks, and more than one gRPC message holds.
 VALUE = program("step", 5 * MIB + 17)
@@ -101,7 +101,7 @@ def test_a_node_that_restarts_without_a_quorum_serves_what_it_had(trio):
 
     # Without a leader nobody can say that a key is missing, let alone change one.
     calls = [lambda: cache.get("new"), lambda: cache.put("new", b""), lambda: cache.remove("step")]
-    in_parallel(lambda call: pytest.raises(tpucache.Unavailable, call), calls)
+    all_raise(tpucache.Unavailable, *calls)
 
 
 def test_an_emptied_host_gets_the_catalog_and_fetches_what_is_asked_for(cluster, trio):

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from harness import MIB, blob_of, holders, program, wait_until
+from harness import MIB, blob_of, holders, keeps, program, wait_until
 
 VALUE = program("step", 3 * MIB)
 
@@ -57,17 +57,20 @@ def test_eviction_does_not_disturb_a_reader(cluster):
     assert view == VALUE
 
 
-def test_a_last_copy_is_evicted_after_one_that_others_hold(cluster):
-    # The other node has no room for a second copy of the large value.
+def test_a_spare_copy_is_evicted_before_an_older_last_copy(cluster):
+    # The other node has room for the shared value alone.
     node = cluster.add("--capacity", "5MiB")
-    cluster.start(1, "--capacity", "2MiB")
+    (other,) = cluster.start(1, "--capacity", "1MiB")
     cache, shared = node.client(), program("shared", MIB)
     cache.put("only here", VALUE, wait=False)
-    assert cache.put("shared", shared).durable
+    assert other.client().put("shared", shared).durable
+    # Meanwhile the leader tells the node which of its copies are spare.
+    keeps(lambda: len(node.blob_files()) == 2, "nothing is evicted while there is room", seconds=1)
 
     cache.put("new", program("new", 2 * MIB), wait=False)
 
-    assert blob_of(node, VALUE) and not blob_of(node, shared)
+    assert holders(cluster.nodes, VALUE) == [node]
+    assert holders(cluster.nodes, shared) == [other]
 
 
 def test_a_node_that_restarts_with_less_capacity_shrinks_to_it(node):

@@ -3,7 +3,7 @@
 import pytest
 
 import tpucache
-from harness import in_parallel, keeps, program, wait_until
+from harness import all_raise, keeps, program, wait_until
 from harness.asker import ask, keep_waiting, next_compiler, share_result
 from harness.ledger import Ledger
 
@@ -30,7 +30,7 @@ def test_a_leader_that_is_cut_off_acknowledges_nothing_and_returns_quietly(clust
         lambda: cache.remove("before"),
         get_what_the_majority_has_put,
     ]
-    in_parallel(lambda call: pytest.raises(tpucache.Unavailable, call), calls)
+    all_raise(tpucache.Unavailable, *calls)
     assert cache.get("before") == program("before")
     new = cluster.leader(majority)
     assert new.client().put("contested", b"majority").created

@@ -16,7 +16,7 @@ from .node import Node
 from .ports import free_address, free_port
 from .process import Process, environment
 from .values import MIB, blob_of, holders, program
-from .waiting import in_parallel, keeps, wait_until, within
+from .waiting import all_raise, in_parallel, keeps, wait_until, within
 from .worker import Worker
 
 __all__ = [
@@ -31,6 +31,7 @@ __all__ = [
     "Outcome",
     "Process",
     "Worker",
+    "all_raise",
     "blob_of",
     "cli",
     "environment",

@@ -45,3 +45,16 @@ def in_parallel(function: Callable[[T], R], items: Iterable[T], threads: int = 6
     """Call `function` on all items at once. The results come in the order of the items."""
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(function, items))
+
+
+def all_raise(error: type[Exception], *calls: Callable[[], object]) -> None:
+    """Fail unless each call raises `error`. They run at once, since each may take its time."""
+
+    def check(call: Callable[[], object]) -> None:
+        try:
+            result = call()
+        except error:
+            return
+        raise AssertionError(f"call {calls.index(call)} returned {result!r}, not {error.__name__}")
+
+    in_parallel(check, calls)
