@@ -58,8 +58,8 @@ def tell_waits():
 
     wait_for = Store.wait_for
 
-    def telling(store, key, on_wait):
-        return wait_for(store, key, lambda holder: (on_wait(holder), say("waiting")))
+    def telling(store, key, seconds, on_wait):
+        return wait_for(store, key, seconds, lambda holder: (on_wait(holder), say("waiting")))
 
     Store.wait_for = telling
 

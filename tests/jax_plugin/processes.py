@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import re
 import sys
 import textwrap
 from collections.abc import Sequence
@@ -98,3 +99,8 @@ def said_by_plugin(worker: Worker) -> list[str]:
     """The plugin's lines on stderr."""
     lines = worker.log().splitlines()
     return [line.removeprefix("tpucache: ") for line in lines if line.startswith("tpucache: ")]
+
+
+def warnings_of(worker: Worker) -> list[str]:
+    """The same without the lines on slow programs, which a busy machine can bring about."""
+    return [line for line in said_by_plugin(worker) if not re.match(r"\S+: \w+, [\d.]+ s", line)]

@@ -1,7 +1,7 @@
 """`agree_on` names the ranks that lowered something else, and what sets them apart."""
 
 from harness import wait_until
-from jax_plugin.processes import finish_all, said_by_plugin
+from jax_plugin.processes import finish_all, warnings_of
 
 PRELUDE = """
     import os, sys, tpucache.jax
@@ -93,5 +93,5 @@ def test_without_a_cache_it_warns_and_lets_the_job_go_on(jax, cluster):
 
     assert finish_all(workers) == [["agreed", "agreed"]] * 2
     for worker in workers:
-        (warning,) = said_by_plugin(worker)
+        (warning,) = warnings_of(worker)
         assert warning.startswith("agree_on")

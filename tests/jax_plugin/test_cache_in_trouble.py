@@ -1,7 +1,7 @@
 """The job goes on, with one warning, whatever ails the cache."""
 
 from harness import wait_until
-from jax_plugin.processes import COMPILED, HIT, PATIENCE, compiles, said_by_plugin
+from jax_plugin.processes import COMPILED, HIT, PATIENCE, compiles, warnings_of
 
 # The first program may take 10 s to give up on the cache. The rest must not pay that again.
 MANY_PROGRAMS = """
@@ -17,7 +17,7 @@ def goes_on_through(worker, trouble):
     worker.write_line()
     first = worker.read_line(timeout=10)
     assert len(compiles([first, *worker.finish(timeout=30)])) == 20
-    assert len(said_by_plugin(worker)) == 1
+    assert len(warnings_of(worker)) == 1
 
 
 def test_a_frozen_node_holds_up_only_the_first_program(jax, node):
@@ -36,7 +36,7 @@ def test_a_program_that_the_node_holds_hits_without_a_quorum(jax, trio):
     worker = jax.start(trio[2])
 
     assert worker.finish() == HIT
-    assert said_by_plugin(worker) == []
+    assert warnings_of(worker) == []
 
 
 def test_holder_and_waiter_both_finish_when_their_node_dies(jax, node):
@@ -63,7 +63,7 @@ def test_a_node_that_comes_up_later_is_used(jax, cluster):
     node.start()
 
     wait_until(lambda: worker.write_line() or node.keys(), "a program is stored")
-    (warning,) = said_by_plugin(worker)
+    (warning,) = warnings_of(worker)
     assert str(node.socket) in warning
 
 
@@ -72,7 +72,7 @@ def test_a_program_that_is_too_big_for_the_node_still_runs(jax, cluster):
     worker = jax.start(node, "probe.run(0); probe.run(1)")
 
     assert worker.finish() == [*COMPILED, "compiling jit_f1", "9"]
-    (warning,) = said_by_plugin(worker)
+    (warning,) = warnings_of(worker)
     assert "capacity" in warning
 
 
@@ -89,5 +89,5 @@ def test_a_read_token_hits_and_compiles_what_it_misses(jax, cluster):
     )
 
     assert compiles(reader.finish()) == ["jit_f1", "jit_f2"]
-    assert len(said_by_plugin(reader)) == 1
+    assert len(warnings_of(reader)) == 1
     assert len(node.keys()) == 1

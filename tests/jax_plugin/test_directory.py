@@ -5,7 +5,7 @@ import zlib
 import pytest
 
 import tpucache
-from jax_plugin.processes import COMPILED, DIRECTORY, HIT, compiles, said_by_plugin
+from jax_plugin.processes import COMPILED, DIRECTORY, HIT, compiles, warnings_of
 
 
 def test_a_hit_in_the_directory_is_copied_in(jax, node, tmp_path):
@@ -88,5 +88,5 @@ def test_a_damaged_file_is_a_miss_unless_jax_is_told_to_raise(jax, node, tmp_pat
 
     lenient = jax.start(node, **{DIRECTORY: tmp_path})
     assert lenient.finish() == COMPILED
-    (warning,) = said_by_plugin(lenient)
+    (warning,) = warnings_of(lenient)
     assert "cache directory" in warning

@@ -1,6 +1,6 @@
 """Processes that share out a list of programs, by `compile_all` or from a pool of threads."""
 
-from harness import keeps
+from harness import keeps, wait_until
 from jax_plugin.processes import PATIENCE, compiles, finish_all
 
 NAMES = [f"jit_f{number}" for number in range(4)]
@@ -46,16 +46,21 @@ def test_compile_all_gives_each_process_a_program_of_its_own_and_all_the_results
     assert [output[-1] for output in outputs] == [RESULTS] * 3
 
 
-def test_compile_all_waits_only_when_nothing_is_left_and_outlives_the_holder(jax, node):
-    holder = jax.start_compiling(node)
-    worker = jax.start(node, "\n    probe.tell_waits()" + COMPILE_ALL)
+def test_compile_all_waits_only_when_nothing_is_left_and_takes_over_from_any_dead_holder(jax, node):
+    slow = jax.start_compiling(node)
+    doomed = jax.start(node, "probe.hold_compiles(); probe.run(1)")
+    assert first_compiles([doomed]) == ["compiling jit_f1"]
+    worker = jax.start(node, "\n    probe.tell_waits()" + COMPILE_ALL, TPUCACHE_VERBOSE=1)
     worker.write_line("all")
+    assert first_compiles([worker] * 3) == ["compiling jit_f2", "compiling jit_f3", "waiting"]
 
-    lines = [worker.read_line(PATIENCE) for _ in range(4)]
-    assert lines == [*(f"compiling {name}" for name in NAMES[1:]), "waiting"]
-    holder.kill()
+    doomed.kill()  # The worker is waiting for the other one.
 
-    assert worker.finish() == ["compiling jit_f0", RESULTS]
+    wait_until(lambda: worker.read_line() == "compiling jit_f1", "it takes over")
+    slow.write_line()
+    *rest, results = worker.finish()
+    assert (compiles(rest), results) == ([], RESULTS)
+    assert "jit_f0: waited" in worker.log()
 
 
 def test_compile_all_compiles_in_order_with_no_cache_or_no_node(jax, cluster):

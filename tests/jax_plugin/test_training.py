@@ -9,7 +9,7 @@ from jax_plugin.processes import (
     compiles,
     finish_all,
     losses,
-    said_by_plugin,
+    warnings_of,
 )
 
 TRAIN = WORKLOAD / "train.py"
@@ -29,8 +29,8 @@ def test_a_script_has_the_same_losses_with_no_cache_cold_warm_and_no_node(jax, t
     assert losses(plain) == losses(cold) == losses(warm) == losses(no_node)
     assert losses(plain)[-1] < losses(plain)[0]
     assert [compiles(run).count(STEP) for run in (plain, cold, warm, no_node)] == [1, 1, 0, 1]
-    assert said_by_plugin(first) == []
-    assert len(said_by_plugin(stranded)) == 1
+    assert warnings_of(first) == []
+    assert len(warnings_of(stranded)) == 1
 
 
 @pytest.mark.timeout(4 * PATIENCE)

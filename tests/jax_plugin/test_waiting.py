@@ -3,7 +3,15 @@
 import re
 
 from harness import wait_until
-from jax_plugin.processes import COMPILED, HIT, PATIENCE, THRESHOLD, compiles, said_by_plugin
+from jax_plugin.processes import (
+    COMPILED,
+    HIT,
+    PATIENCE,
+    THRESHOLD,
+    compiles,
+    finish_all,
+    said_by_plugin,
+)
 
 
 def test_verbose_lines_tell_who_compiled_who_waited_and_who_hit(jax, trio):
@@ -25,14 +33,17 @@ def test_verbose_lines_tell_who_compiled_who_waited_and_who_hit(jax, trio):
 
 def test_a_long_wait_names_the_holder_and_a_long_compile_its_reason(jax, trio):
     holder = jax.start_compiling(trio[0])
-    waiter = jax.start_waiting(trio[1])
+    in_spells = jax.start(trio[2], "import tpucache.jax; tpucache.jax.compile_all([probe.lower()])")
+    waiters = [jax.start_waiting(trio[1]), in_spells]
 
-    (while_waiting,) = wait_until(lambda: said_by_plugin(waiter), "the waiter speaks up")
+    wait_until(lambda: all(map(said_by_plugin, waiters)), "the waiters speak up", PATIENCE)
     holder.write_line()
 
-    assert holder.finish() == waiter.finish() == HIT
-    assert re.match(f"jit_f0: waiting for .*{trio[0].name}", while_waiting)
-    assert re.match(rf"jit_f0: waited, \d\d.*{trio[0].name}", said_by_plugin(waiter)[1])
+    assert finish_all([holder, *waiters]) == [HIT, HIT, []]
+    for waiter in waiters:
+        meanwhile, afterwards = said_by_plugin(waiter)
+        assert re.match(f"jit_f0: waiting for .*{trio[0].name}", meanwhile)
+        assert re.match(rf"jit_f0: waited, \d\d.*{trio[0].name}", afterwards)
     (afterwards,) = said_by_plugin(holder)
     assert re.match(r"jit_f0: compiled, \d\d.*not in the cache", afterwards)
 
@@ -103,3 +114,17 @@ def test_a_gpu_rank_never_waits_and_keeps_the_order_of_compile_all(jax, node):
     assert other.finish() == ["compiling jit_f0", "compiling jit_f1"]
     assert "GPU ranks compile together" in said_by_plugin(other)[0]
     assert len(node.keys()) == 2
+
+
+def test_a_thread_that_is_inside_a_compile_never_waits(jax, node):
+    jax.start_compiling(node)
+    program = """
+        from jax._src import compiler
+        def compile_another_first(*arguments, compile=compiler.backend_compile_and_load):
+            compiler.backend_compile_and_load = compile
+            probe.run(0)
+            return compile(*arguments)
+        compiler.backend_compile_and_load = compile_another_first
+        probe.run(1)
+    """
+    assert jax.run(node, program, TPUCACHE_LEASES=1) == [*COMPILED, "compiling jit_f1", "9"]

@@ -1,7 +1,7 @@
 """Modes, thresholds, dumps, host callbacks, and entries that do not load."""
 
 import tpucache
-from jax_plugin.processes import COMPILED, HIT, THRESHOLD, compiles, said_by_plugin
+from jax_plugin.processes import COMPILED, HIT, THRESHOLD, compiles, warnings_of
 
 MIN_BYTES = "JAX_PERSISTENT_CACHE_MIN_ENTRY_SIZE_BYTES"
 
@@ -17,7 +17,7 @@ def test_read_only_mode_hits_and_stores_nothing_and_so_does_a_misspelt_one(jax, 
     for mode, warnings in (("read-only", 0), ("readonly", 1)):
         worker = jax.start(node, "probe.run(0); probe.run(1)", TPUCACHE_MODE=mode)
         assert worker.finish() == [*HIT, "compiling jit_f1", "9"]
-        assert len(said_by_plugin(worker)) == warnings
+        assert len(warnings_of(worker)) == warnings
         assert uids(node) == before
 
 
@@ -66,7 +66,7 @@ def test_an_entry_that_does_not_load_is_replaced(jax, node):
     worker = jax.start(node, **{THRESHOLD: 1000})
 
     assert worker.finish() == COMPILED
-    (warning,) = said_by_plugin(worker)
+    (warning,) = warnings_of(worker)
     assert f"entry {junk} does not load" in warning
     assert cache.find(key).uid != junk
     assert jax.run(node) == HIT

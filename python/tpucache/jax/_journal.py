@@ -1,11 +1,10 @@
 """All that the plugin says: warnings, a line for each program, and the total at exit."""
 
 import atexit
-import contextlib
 import logging
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Literal
 
 Outcome = Literal["hit", "waited", "compiled"]
@@ -29,18 +28,6 @@ def warn_once(topic: str, message: str) -> bool:
     if is_new:
         warn(message)
     return is_new
-
-
-@contextlib.contextmanager
-def warning_if_slow(message: Callable[[], str]) -> Iterator[None]:
-    """Speaks up while the block still runs, which is when a user wonders what is going on."""
-    timer = threading.Timer(SLOW_SECONDS, lambda: warn(message()))
-    timer.daemon = True
-    timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()
 
 
 class Journal:

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from .._native import Declined, Found, Lease
 from . import _directory, _settings
 from ._internals import Executable, Program
-from ._journal import Journal, Outcome, warn, warn_once, warning_if_slow
+from ._journal import Journal, Outcome, warn, warn_once
 from ._settings import Mode
-from ._sharing import IfBusy, Postponed, Turns, if_busy
+from ._sharing import Turns
 from ._store import Store, compile_seconds
+from ._wait import Postponed, Wait, resumed_wait
 
 Hit = tuple[Executable, float]
 
@@ -30,14 +31,14 @@ class Request:
         self._store = store
         self._turns = turns
         self._journal = journal
-        self._started = time.monotonic()
+        self._wait = resumed_wait.get() or Wait()
+        self._started = self._wait.began or time.monotonic()
         self._mode = _settings.mode()
         self._keys = _keys(program)
         self._key = self._keys[0]
         self._held = contextlib.ExitStack()  # The lease and the turn.
         self._replaces: int | None = None
         self._why_compile = "not in the cache"
-        self._waited_for: str | None = None
 
     def close(self) -> None:
         self._held.close()
@@ -55,14 +56,16 @@ class Request:
         why_not_wait = self._why_not_wait()
         answer = self._claim() if why_not_wait else self._claim_in_turn()
         busy = isinstance(answer, Declined) and answer.reason == "busy"
-        if busy and not why_not_wait and if_busy.get() is IfBusy.POSTPONE:
+        if busy and not why_not_wait and not self._wait.spell_seconds:
             raise Postponed
-        if hit := self._accept(answer) or self._look_elsewhere():
+        if hit := self._accept(answer):
+            return hit
+        if not self._wait.began and (hit := self._look_elsewhere()):
             return hit
         if busy and why_not_wait:
             self._why_compile += f"; {why_not_wait}"
         elif busy:
-            return self._accept(self._wait())
+            return self._accept(self._wait_for_holder())
         return None
 
     def _why_not_read(self) -> str | None:
@@ -82,7 +85,7 @@ class Request:
             return "GPU ranks compile together"
         if self._program.inside_a_compile:
             return "this thread is inside another compile"
-        if if_busy.get() is IfBusy.WAIT_UNLESS_TRIVIAL and _looks_trivial(self._program):
+        if not resumed_wait.get() and _looks_trivial(self._program):
             return "it looks too quick to be stored"
         return None
 
@@ -103,16 +106,10 @@ class Request:
             self._held.close()
         return answer
 
-    def _wait(self) -> Found | Lease | Declined | None:
-        def note(holder: str) -> None:
-            self._waited_for = holder
-
-        name = self._program.name
-        with warning_if_slow(lambda: f"{name}: waiting for {self._waited_for} to compile it"):
-            answer = self._store.wait_for(self._key, note)
+    def _wait_for_holder(self) -> Found | Lease | Declined | None:
+        answer = self._wait.spell(self._store, self._key, self._program.name)
         if isinstance(answer, Lease):
             self._held.enter_context(answer)
-            self._why_compile = f"took over from {self._waited_for or 'another process'}"
         return answer
 
     def _accept(self, answer: Found | Lease | Declined | None) -> Hit | None:
@@ -120,10 +117,12 @@ class Request:
         match answer:
             case Found():
                 return self._load_entry(answer)
+            case Lease() if self._wait.holder:
+                self._why_compile = f"took over from {self._wait.holder}"
             case Declined(reason="read only"):
                 self._why_compile = "not in the cache, and the token may only read"
             case Declined(reason="let go"):
-                holder = answer.holder or self._waited_for or "another process"
+                holder = answer.holder or self._wait.holder or "another process"
                 self._why_compile = f"{holder} stored nothing"
             case Declined():
                 self._why_compile = f"{answer.holder or 'another process'} is still at work on it"
@@ -135,8 +134,8 @@ class Request:
         with self._miss_if_unloadable(f"entry {found.uid}"):
             hit = self._program.load(found.read(verify=True)), compile_seconds(found)
             _directory.write_later(self._program, found)
-            if self._waited_for:
-                return self._record(hit, "waited", f"for {self._waited_for}")
+            if self._wait.holder:
+                return self._record(hit, "waited", f"for {self._wait.holder}")
             return self._record(hit, "hit")
         self._replaces = found.uid
         self._why_compile = "its entry did not load"

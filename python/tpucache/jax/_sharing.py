@@ -1,31 +1,16 @@
 """How processes share out a list of programs: by `compile_all`, or from a pool of threads."""
 
 import contextlib
-import enum
 import threading
+import time
 from collections.abc import Iterable
-from contextvars import ContextVar
 
 from jax.stages import Compiled, CompilerOptions, Lowered
 
 from . import _settings
+from ._wait import LONGEST_SECONDS, Postponed, Wait, resumed_wait
 
-_TURN_TIMEOUT_SECONDS = 3600
-
-
-class IfBusy(enum.Enum):
-    """What to do about a program that another process is compiling."""
-
-    POSTPONE = enum.auto()
-    WAIT = enum.auto()
-    WAIT_UNLESS_TRIVIAL = enum.auto()
-
-
-if_busy = ContextVar("tpucache.jax.if_busy", default=IfBusy.WAIT_UNLESS_TRIVIAL)
-
-
-class Postponed(BaseException):
-    """Unwinds through JAX to `compile_all`. It is no error, and nothing between may catch it."""
+_SWEEP_EVERY_SECONDS = 0.5
 
 
 def compile_all(
@@ -36,24 +21,29 @@ def compile_all(
     Every process that asks for the same programs compiles one that nobody has claimed, then the
     next, and waits only when none is left. Processes may join or die at any time.
     """
-    pending = dict(enumerate(programs))
+    pending = {index: (lowered, Wait()) for index, lowered in enumerate(programs)}
     compiled: dict[int, Compiled] = {}
 
-    def attempt(index: int, policy: IfBusy) -> None:
-        token = if_busy.set(policy)
+    def attempt(index: int, wait_seconds: float) -> float:
+        """Returns the time that was spent in vain."""
+        lowered, wait = pending[index]
+        wait.spell_seconds = wait_seconds
+        token, started = resumed_wait.set(wait), time.monotonic()
         try:
-            with contextlib.suppress(Postponed):
-                compiled[index] = pending[index].compile(compiler_options)
-                del pending[index]
+            compiled[index] = lowered.compile(compiler_options)
+        except Postponed:
+            return time.monotonic() - started
         finally:
-            if_busy.reset(token)
+            resumed_wait.reset(token)
+        del pending[index]
+        return 0
 
+    # The waits are short, so that a later program is taken over soon if its holder dies. But a
+    # sweep hashes each program anew, and for large ones that must not become the main work.
     while pending:
-        for index in list(pending):
-            attempt(index, IfBusy.POSTPONE)
-        # One wait, then another sweep: a holder may have died meanwhile.
+        in_vain = sum(attempt(index, 0) for index in list(pending))
         if pending:
-            attempt(min(pending), IfBusy.WAIT)
+            attempt(min(pending), max(_SWEEP_EVERY_SECONDS, 4 * in_vain))
     return [compiled[index] for index in sorted(compiled)]
 
 
@@ -71,7 +61,7 @@ class Turns:
     def take(self, until: contextlib.ExitStack, *, wait: bool) -> bool:
         """Returns whether this thread got a turn, which lasts until the stack is closed."""
         with self._changed:
-            if not self._changed.wait_for(self._one_is_free, _TURN_TIMEOUT_SECONDS if wait else 0):
+            if not self._changed.wait_for(self._one_is_free, LONGEST_SECONDS if wait else 0):
                 return False
             self._taken += 1
             until.callback(self._give_back)

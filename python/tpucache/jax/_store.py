@@ -30,9 +30,11 @@ class Store:
             return self._client.claim(key[-_KEY_CHARACTERS:], wait=False)
         return None
 
-    def wait_for(self, key: str, on_wait: Callable[[str], None]) -> Found | Lease | Declined | None:
+    def wait_for(
+        self, key: str, seconds: float, on_wait: Callable[[str], None]
+    ) -> Found | Lease | Declined | None:
         with _tolerated():
-            return self._client.claim(key[-_KEY_CHARACTERS:], on_wait=on_wait)
+            return self._client.claim(key[-_KEY_CHARACTERS:], timeout=seconds, on_wait=on_wait)
         return None
 
     def put(self, key: str, serialized: bytes, seconds: float, replaces: int | None) -> None:
