@@ -1,11 +1,11 @@
-"""A server's warm-up: compiles gpt.py's forward pass for several batch sizes; prints JSON.
+"""A server's warm-up: compiles gpt.py's forward pass for several batch sizes; prints the time.
 
 It lowers the programs, prints "ready", and starts the clock when a line comes on stdin, so that
 several processes can start together. Only the pattern `compile_all` knows of tpucache.
 """
 
 import argparse
-import json
+import os
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -47,10 +47,14 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("size", choices=gpt.SIZES)
 parser.add_argument("buckets", type=int)
 parser.add_argument("pattern", choices=PATTERNS)
+parser.add_argument("--core", type=int, help="run on this core alone")
 args = parser.parse_args()
+
+if args.core is not None:
+    os.sched_setaffinity(0, [args.core])  # XLA has no threads yet, and they will inherit this.
 
 programs = [lower(args.size, 2 * (bucket + 1)) for bucket in range(args.buckets)]
 input("ready\n")
 start = time.perf_counter()
 PATTERNS[args.pattern](programs)
-print(json.dumps({"seconds": time.perf_counter() - start}))
+print(time.perf_counter() - start)
