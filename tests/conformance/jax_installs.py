@@ -1,0 +1,27 @@
+"""Environments with one version of JAX each, and the tpucache wheel as a user would install it."""
+
+import functools
+import subprocess
+import sys
+from pathlib import Path
+
+import outside
+
+# 0.10.2 is the last that runs on Python 3.11. The others get their Python from conda-forge.
+PYTHONS = {"0.10.2": "3.11", "0.11.0": "3.12", "0.12.1": "3.12"}
+
+# Later ones take over a second to import on the NumPy of Python 3.11, in every process.
+ML_DTYPES = "ml_dtypes<0.6"
+
+
+@functools.cache
+def python_with_jax(version: str) -> Path:
+    running = f"{sys.version_info.major}.{sys.version_info.minor}"
+    base = None if PYTHONS[version] == running else PYTHONS[version]
+    python = outside.pip_environment(f"jax-{version}", f"jax=={version}", ML_DTYPES, python=base)
+    wheels = list((outside.ROOT / "target/wheels").glob("tpucache-*.whl"))
+    assert wheels, "there is no wheel in target/wheels: run `make conformance`"
+    newest = max(wheels, key=lambda wheel: wheel.stat().st_mtime)
+    install = ("-m", "pip", "install", "-q", "--force-reinstall", "--no-deps", newest)
+    subprocess.run([python, *install], check=True, timeout=outside.INSTALL_SECONDS)
+    return python
