@@ -173,11 +173,14 @@ impl Client {
                     }
                     Answer::HeldBy(holder) => holder,
                     Answer::Found(uid) => {
+                        let started = Instant::now();
                         if let Some(found) = self.find_entry(Locator::Uid(Uid(uid))).await? {
                             self.shared.sessions.found_by(&name);
                             return Ok(Claim::Found(found));
                         }
-                        lost_entries += 1;
+                        // A slow failure is a holder out of reach, and would only be repeated.
+                        lost_entries +=
+                            if started.elapsed() < RECONNECT_FOR { 1 } else { ATTEMPTS };
                         continue 'connect;
                     }
                 };

@@ -19,6 +19,7 @@ use tpucache_proto::v1::{LocalRequest, LocalResponse, local_response};
 use tpucache_proto::{Io, status, tls};
 
 use crate::address::Address;
+use crate::fork;
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(3);
 const HOT_ANSWER_WITHIN: Duration = Duration::from_secs(2);
@@ -127,8 +128,12 @@ async fn probe(endpoint: Weak<Endpoint>) {
 
 async fn connect(address: Address, ca_file: Option<PathBuf>) -> io::Result<TokioIo<Box<dyn Io>>> {
     let stream = match address {
-        Address::Unix(path) => return Ok(TokioIo::new(Box::new(UnixStream::connect(path).await?))),
-        Address::Tcp(address) => TcpStream::connect(address).await?,
+        Address::Unix(path) => {
+            return Ok(TokioIo::new(Box::new(
+                UnixStream::connect(path).await.inspect(fork::note)?,
+            )));
+        }
+        Address::Tcp(address) => TcpStream::connect(address).await.inspect(fork::note)?,
     };
     stream.set_nodelay(true)?;
     Ok(TokioIo::new(match ca_file {

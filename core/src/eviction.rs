@@ -75,15 +75,15 @@ impl<T> Ledger<T> {
         self.holds.contains_key(&digest)
     }
 
-    /// The blobs to remove to get back within the capacity: the least recently used, and last
-    /// copies only if the others do not suffice.
-    pub fn victims(&self, is_last_copy: impl Fn(Digest) -> bool) -> Vec<Digest> {
+    /// The blobs to remove to get back within the capacity: the least recently used, and those
+    /// that may be last copies only if the spare ones do not suffice.
+    pub fn victims(&self, is_spare: impl Fn(Digest) -> bool) -> Vec<Digest> {
         let mut excess = self.used.saturating_sub(self.capacity);
         let mut victims = Vec::new();
-        for last_copies in [false, true] {
-            let mut candidates = self.blobs().filter(|blob| {
-                !self.is_held(blob.digest) && is_last_copy(blob.digest) == last_copies
-            });
+        for spare in [true, false] {
+            let mut candidates = self
+                .blobs()
+                .filter(|blob| !self.is_held(blob.digest) && is_spare(blob.digest) == spare);
             while excess > 0
                 && let Some(blob) = candidates.next()
             {

@@ -81,8 +81,8 @@ pub enum Down {
         blob: Blob,
         repair: bool,
     },
-    /// The blobs that no other node holds.
-    LastCopies(Slots),
+    /// The blobs that another node keeps. Any other may be a last copy.
+    Spare(Slots),
     Contacts(Vec<Contact>),
 }
 

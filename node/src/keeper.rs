@@ -19,23 +19,23 @@ const SCRUB_EVERY: Duration = Duration::from_secs(60);
 pub struct Keeper {
     /// Stored blobs that no entry may refer to any more.
     orphans: Mutex<HashSet<Digest>>,
-    /// As the leader last told it.
-    last_copies: Mutex<Slots>,
+    /// The blobs that the leader says another node keeps.
+    spare: Mutex<Slots>,
     /// So that two puts do not each evict for both.
     tidying: Mutex<()>,
     wake: Notify,
 }
 
 impl Keeper {
-    pub fn set_last_copies(&self, slots: Slots) {
-        *self.last_copies.lock() = slots;
+    pub fn set_spare(&self, slots: Slots) {
+        *self.spare.lock() = slots;
     }
 
     /// Has these blobs deleted if the catalog turns out not to know them.
     pub fn suspect(&self, digests: impl IntoIterator<Item = Digest>) {
-        let mut orphans = self.orphans.lock();
-        orphans.extend(digests);
-        if !orphans.is_empty() {
+        let digests: Vec<Digest> = digests.into_iter().collect();
+        if !digests.is_empty() {
+            self.orphans.lock().extend(digests);
             self.wake.notify_one();
         }
     }
@@ -60,7 +60,13 @@ impl Node {
     /// Tells the leader what has come and gone, ahead of whatever the caller asks next.
     pub fn report_holdings(&self) {
         let catalog = self.replica.read();
-        self.uplink.tell(|| self.holdings(&catalog, self.store.take_changes()));
+        self.uplink.tell(|| {
+            let changes = self.store.take_changes();
+            // Its put may have broken off, or its entry been removed while it was on the way.
+            let unknown = changes.iter().filter(|&&digest| catalog.blobs().slot(digest).is_none());
+            self.keeper.suspect(unknown.copied().filter(|&digest| self.store.contains(digest)));
+            self.holdings(&catalog, changes)
+        });
     }
 
     /// Deletes orphans, and then evicts until the store is within its capacity. Blocks.
@@ -72,9 +78,9 @@ impl Node {
             orphans.into_iter().for_each(|digest| self.remove_if_orphan(digest));
         }
         let victims = {
-            let (catalog, last_copies) = (self.replica.read(), self.keeper.last_copies.lock());
+            let (catalog, spare) = (self.replica.read(), self.keeper.spare.lock());
             self.store.victims(|digest| {
-                catalog.blobs().slot(digest).is_some_and(|slot| last_copies.contains(slot))
+                catalog.blobs().slot(digest).is_some_and(|slot| spare.contains(slot))
             })
         };
         victims.into_iter().for_each(|digest| drop(self.store.remove_unless_held(digest)));
@@ -122,6 +128,7 @@ impl Observer for Node {
     }
 
     fn replaced(&self, catalog: &Catalog) {
+        self.tenure.borrow().iter().for_each(|tenure| tenure.end());
         self.uplink.tell(|| self.holdings(catalog, self.store.digests()));
         self.keeper.suspect(self.store.digests());
     }

@@ -1,7 +1,7 @@
 //! Certificates and tokens, reread so that they rotate without a restart.
 
-use std::collections::HashMap;
-use std::path::Path;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,9 +27,15 @@ pub enum Access {
 }
 
 pub struct Secrets {
-    /// By their hashes, so that the time of a look-up says nothing about a token.
-    tokens: Option<RwLock<HashMap<Digest, Access>>>,
+    token_files: Vec<TokenFile>,
     tls: RwLock<Option<Arc<Tls>>>,
+}
+
+struct TokenFile {
+    path: PathBuf,
+    grants: Access,
+    /// Hashes, so that the time of a look-up says nothing about a token.
+    tokens: RwLock<HashSet<Digest>>,
 }
 
 pub struct Tls {
@@ -41,11 +47,12 @@ pub struct Tls {
 
 impl Secrets {
     pub fn load(config: &Config) -> Result<Secrets> {
-        let secrets =
-            Secrets { tokens: config.has_tokens().then(RwLock::default), tls: RwLock::default() };
-        secrets.read_tokens(config)?;
-        secrets.read_tls(config)?;
-        Ok(secrets)
+        let files = [(&config.token_file, Access::Write), (&config.read_token_file, Access::Read)];
+        let token_files = files.into_iter().filter_map(|(path, grants)| {
+            Some(TokenFile { path: path.clone()?, grants, tokens: RwLock::default() })
+        });
+        let secrets = Secrets { token_files: token_files.collect(), tls: RwLock::default() };
+        secrets.read(config).map(|()| secrets)
     }
 
     pub fn tls(&self) -> Option<Arc<Tls>> {
@@ -53,9 +60,13 @@ impl Secrets {
     }
 
     pub fn authorize(&self, token: &str, needed: Access) -> Result<(), Error> {
-        let Some(tokens) = &self.tokens else { return Ok(()) };
-        let why = match tokens.read().get(&Digest::of(token.as_bytes())) {
-            Some(&access) if access >= needed => return Ok(()),
+        if self.token_files.is_empty() {
+            return Ok(());
+        }
+        let hash = Digest::of(token.as_bytes());
+        let files = self.token_files.iter().filter(|file| file.tokens.read().contains(&hash));
+        let why = match files.map(|file| file.grants).max() {
+            Some(access) if access >= needed => return Ok(()),
             Some(_) => "this call changes something, and the token is only for reading",
             None if token.is_empty() => {
                 "this node needs a token: set TPUCACHE_TOKEN or TPUCACHE_TOKEN_FILE"
@@ -65,24 +76,9 @@ impl Secrets {
         Err(Error::PermissionDenied(why.into()))
     }
 
-    fn read_tokens(&self, config: &Config) -> Result<()> {
-        let Some(current) = &self.tokens else { return Ok(()) };
-        let mut tokens = HashMap::new();
-        for (path, access) in
-            [(&config.read_token_file, Access::Read), (&config.token_file, Access::Write)]
-        {
-            let Some(path) = path else { continue };
-            let text = String::from_utf8_lossy(&read(path)?).into_owned();
-            ensure!(token::parse(&text).next().is_some(), "{} holds no token", path.display());
-            ensure!(
-                token::parse(&text).all(token::is_valid),
-                "{} is not plain ASCII text",
-                path.display()
-            );
-            tokens.extend(token::parse(&text).map(|token| (Digest::of(token.as_bytes()), access)));
-        }
-        *current.write() = tokens;
-        Ok(())
+    /// A file that fails does not keep the others from being read.
+    fn read(&self, config: &Config) -> Result<()> {
+        self.token_files.iter().map(TokenFile::read).fold(self.read_tls(config), Result::and)
     }
 
     fn read_tls(&self, config: &Config) -> Result<()> {
@@ -98,6 +94,18 @@ impl Secrets {
                 tracing::info!("took up new TLS files");
             }
         }
+        Ok(())
+    }
+}
+
+impl TokenFile {
+    fn read(&self) -> Result<()> {
+        let (path, text) =
+            (self.path.display(), String::from_utf8_lossy(&read(&self.path)?).into_owned());
+        ensure!(token::parse(&text).next().is_some(), "{path} holds no token");
+        ensure!(token::parse(&text).all(token::is_valid), "{path} is not plain ASCII text");
+        *self.tokens.write() =
+            token::parse(&text).map(|token| Digest::of(token.as_bytes())).collect();
         Ok(())
     }
 }
@@ -144,9 +152,7 @@ pub async fn rotate(node: Arc<Node>) {
     while node.config.has_tokens() || node.config.tls_dir.is_some() {
         tokio::time::sleep(REREAD_EVERY).await;
         let node = node.clone();
-        let reread = blocking(move || {
-            node.secrets.read_tokens(&node.config).and(node.secrets.read_tls(&node.config))
-        });
+        let reread = blocking(move || node.secrets.read(&node.config));
         let error = reread.await.err().map(|error| format!("{error:#}"));
         if let Some(error) = error.as_ref().filter(|_| error != complaint) {
             tracing::warn!("keeping the secrets that were read before: {error}");

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use pyo3::prelude::*;
+use pyo3::types::IntoPyDict;
 use tokio::runtime::{Builder, Handle, Runtime};
 
 /// A forked child has the memory of such a value but none of its threads, and shares its
@@ -58,6 +59,19 @@ fn own<T>(slot: Option<(u32, T)>, pid: u32) -> Option<T> {
         return None;
     }
     Some(value)
+}
+
+/// Has each forked child close its copies of the parent's connections.
+pub fn close_connections_after_fork(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    #[pyfunction]
+    fn close_inherited(py: Python<'_>) -> PyResult<()> {
+        let close = |socket| py.import("os")?.call_method1("close", (socket,)).map(drop);
+        tpucache_client::take_inherited_sockets().into_iter().try_for_each(close)
+    }
+    let py = module.py();
+    let hooks =
+        [("after_in_child", wrap_pyfunction!(close_inherited, module)?)].into_py_dict(py)?;
+    py.import("os")?.call_method("register_at_fork", (), Some(&hooks)).map(drop)
 }
 
 /// One native thread carries the connections. It never takes the GIL, so leases outlive any compile.

@@ -5,20 +5,23 @@ use std::sync::LazyLock;
 
 use super::Step;
 use crate::uplink::Down;
-use crate::{NodeId, Slot, Slots};
+use crate::{Member, NodeId, Slot, Slots};
 
 #[derive(Default)]
 pub(super) struct Holdings {
+    /// The first holder keeps the blob, and the others' copies are spare. If each judged by the
+    /// count alone, two holders could evict the last two copies at once.
     holders: HashMap<Slot, Vec<NodeId>>,
     shelves: BTreeMap<NodeId, Shelf>,
-    /// Nodes whose last copies have changed since they were told.
+    /// Nodes whose spare copies have changed since they were told.
     untold: BTreeSet<NodeId>,
 }
 
 #[derive(Default)]
 struct Shelf {
+    stable: bool,
     held: Slots,
-    last_copies: Slots,
+    spare: Slots,
 }
 
 impl Holdings {
@@ -31,18 +34,36 @@ impl Holdings {
         self.shelves.get(&node).map_or(&NONE, |shelf| &shelf.held)
     }
 
-    pub fn gain(&mut self, node: NodeId, slot: Slot) {
-        if self.shelves.entry(node).or_default().held.insert(slot) {
-            self.change_holders(slot, |holders| holders.push(node));
+    pub fn gain(&mut self, member: &Member, slot: Slot) {
+        let shelf = self.shelves.entry(member.id).or_default();
+        shelf.stable = member.stable;
+        if !shelf.held.insert(slot) {
+            return;
+        }
+        let holders = self.holders.entry(slot).or_default();
+        holders.push(member.id);
+        let newest = holders.len() - 1;
+        if member.stable && !self.shelves[&holders[0]].stable {
+            holders.swap(0, newest);
+        }
+        if let [_, .., spare] = holders[..] {
+            self.change_spares(spare, |slots| slots.insert(slot));
         }
     }
 
     pub fn lose(&mut self, node: NodeId, slot: Slot) {
-        if self.shelves.get_mut(&node).is_some_and(|shelf| shelf.held.remove(slot)) {
-            self.change_holders(slot, |holders| holders.retain(|&holder| holder != node));
-            if self.of(node).is_empty() {
-                self.shelves.remove(&node);
-            }
+        if !self.shelves.get_mut(&node).is_some_and(|shelf| shelf.held.remove(slot)) {
+            return;
+        }
+        self.change_spares(node, |slots| slots.remove(slot));
+        if self.of(node).is_empty() {
+            self.shelves.remove(&node);
+        }
+        let holders = self.holders.entry(slot).or_default();
+        holders.retain(|&holder| holder != node);
+        match holders.first() {
+            Some(&keeper) => self.change_spares(keeper, |slots| slots.remove(slot)),
+            None => drop(self.holders.remove(&slot)),
         }
     }
 
@@ -51,29 +72,17 @@ impl Holdings {
         self.holders(slot).to_vec().into_iter().for_each(|node| self.lose(node, slot));
     }
 
-    /// Tells nodes which of their blobs to spare when they evict.
-    pub fn announce_last_copies(&mut self, step: &mut Step) {
+    /// Tells nodes which of their blobs to evict first.
+    pub fn announce_spares(&mut self, step: &mut Step) {
         for node in std::mem::take(&mut self.untold) {
-            if let Some(shelf) = self.shelves.get(&node) {
-                step.send(node, Down::LastCopies(shelf.last_copies.clone()));
-            }
+            let spare = self.shelves.get(&node).map(|shelf| shelf.spare.clone());
+            step.send(node, Down::Spare(spare.unwrap_or_default()));
         }
     }
 
-    fn change_holders(&mut self, slot: Slot, change: impl FnOnce(&mut Vec<NodeId>)) {
-        let holders = self.holders.entry(slot).or_default();
-        if let [only] = holders[..] {
-            self.shelves.entry(only).or_default().last_copies.remove(slot);
-            self.untold.insert(only);
-        }
-        change(holders);
-        match holders[..] {
-            [] => drop(self.holders.remove(&slot)),
-            [only] => {
-                self.shelves.entry(only).or_default().last_copies.insert(slot);
-                self.untold.insert(only);
-            }
-            _ => {}
+    fn change_spares(&mut self, node: NodeId, change: impl FnOnce(&mut Slots) -> bool) {
+        if self.shelves.get_mut(&node).is_some_and(|shelf| change(&mut shelf.spare)) {
+            self.untold.insert(node);
         }
     }
 }

@@ -52,6 +52,7 @@ pub struct Succession {
 
 pub struct Leader {
     me: NodeId,
+    began: Time,
     roster: Roster,
     holdings: Holdings,
     copies: Copies,
@@ -76,6 +77,7 @@ impl Leader {
         });
         Leader {
             me,
+            began: step.now,
             expected: expected.collect(),
             roster: Roster::new(&contacts, voters, forget_after, step.now),
             holdings: Holdings::default(),
@@ -99,6 +101,8 @@ impl Leader {
         }
         self.disconnected(node, step);
         self.roster.connect(member)?;
+        // Even the predecessor gets the whole grace, once it has shown that it lives.
+        self.expected.entry(node).and_modify(|until| *until = self.began + GRACE);
         step.send(node, Down::Pong);
         Ok(())
     }
@@ -177,7 +181,7 @@ impl Leader {
                             self.gain(origin.node, slot, Urgency::Fresh);
                         }
                     }
-                    self.leases.filled(&put.key, uid, step);
+                    self.leases.filled(&entry.key, uid, step);
                 }
             }
             (Command::Close(round), _) => self.meetings.progressed(round.id(), step),
@@ -214,7 +218,7 @@ impl Leader {
         }
         self.roster.forget_absentees(step.now);
         self.roster.announce(step);
-        self.holdings.announce_last_copies(step);
+        self.holdings.announce_spares(step);
         self.meetings.tick(step);
         if !self.in_grace() {
             self.copies.tick(&self.roster, &self.holdings, step);
@@ -234,7 +238,8 @@ impl Leader {
     }
 
     fn gain(&mut self, node: NodeId, slot: Slot, urgency: Urgency) {
-        self.holdings.gain(node, slot);
+        let Some(seat) = self.roster.seat(node) else { return };
+        self.holdings.gain(&seat.member, slot);
         self.copies.arrived(node, slot);
         self.copies.examine(slot, urgency, &self.roster, &self.holdings);
     }

@@ -3,7 +3,7 @@
 //! Nodes that are still downloading count as sources, since they forward chunks as they arrive.
 //! A node reads only from holders and from nodes that began before it, so there are no cycles.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::Step;
 use super::holdings::Holdings;
@@ -48,7 +48,10 @@ impl Sources {
         let forwarding = holders.iter().any(|&holder| holder != node)
             && step.catalog.blobs().blob(slot).is_some_and(|blob| blob.size > CHUNK_BYTES as u64);
         let downloads = self.downloads.get(&slot).filter(|_| forwarding).into_iter().flatten();
-        let ahead = downloads.take_while(|download| download.node != node);
+        let behind = self.fed_by(slot, node);
+        let ahead = downloads
+            .take_while(|download| download.node != node)
+            .filter(|download| !behind.contains(&download.node));
         let domain = roster.seat(node).map(|seat| &seat.member.failure_domain);
         let best = (holders.iter().map(|&holder| (holder, 0)))
             .chain(ahead.map(|download| (download.node, download.depth)))
@@ -83,6 +86,19 @@ impl Sources {
             self.downloads.remove(&slot);
         }
         finished.into_iter().for_each(|download| self.stop_reading(download.source));
+    }
+
+    /// The nodes that read from this one, at any remove. Replays come in any order, so after a
+    /// change of leader some of them may be listed before it.
+    fn fed_by(&self, slot: Slot, node: NodeId) -> HashSet<NodeId> {
+        let downloads = self.downloads.get(&slot).map_or(&[][..], Vec::as_slice);
+        let (mut fed, mut frontier) = (HashSet::new(), vec![node]);
+        while let Some(source) = frontier.pop() {
+            let readers = downloads.iter().filter(|download| download.source == source);
+            frontier
+                .extend(readers.map(|download| download.node).filter(|&reader| fed.insert(reader)));
+        }
+        fed
     }
 
     /// A node that changes its source keeps its place in the order.

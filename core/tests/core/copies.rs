@@ -101,3 +101,23 @@ fn a_new_leader_calls_nothing_missing_before_its_holder_has_replayed() {
         [Some(Answer::Found(Uid(1))), Some(Answer::Changed(Outcome::Taken(Uid(1))))]
     );
 }
+
+#[test]
+fn one_holder_of_each_blob_is_never_told_that_its_copy_is_spare() {
+    let mut world = World::of([member(1), member(2), stable(3)]);
+    let told =
+        |world: &mut World| {
+            world.pass(seconds(1));
+            world.take(|node, message| {
+                if let Down::Spare(slots) = message { Some((node, slots.len())) } else { None }
+            })
+        };
+    world.put(1, "k", 1);
+    assert_eq!(told(&mut world), []);
+    world.gain(2, [blob("k/1")]);
+    assert_eq!(told(&mut world), [(2, 1)]);
+    world.gain(3, [blob("k/1")]);
+    assert_eq!(told(&mut world), [(1, 1)]);
+    world.lose(3);
+    assert_eq!(told(&mut world), [(2, 0)]);
+}

@@ -23,8 +23,8 @@ fn the_least_recently_used_go_first() {
 
 #[test]
 fn last_copies_go_only_when_the_others_do_not_suffice() {
-    assert_eq!(overfull().victims(|digest| digest == blob("a").digest), digests(["b", "c"]));
-    assert_eq!(overfull().victims(|digest| digest != blob("d").digest), digests(["d", "a"]));
+    assert_eq!(overfull().victims(|digest| digest != blob("a").digest), digests(["b", "c"]));
+    assert_eq!(overfull().victims(|digest| digest == blob("d").digest), digests(["d", "a"]));
 }
 
 #[test]

@@ -1,5 +1,5 @@
 use tpucache_core::uplink::{Answer, Ask, Claim, Up};
-use tpucache_core::{RequestId, Uid};
+use tpucache_core::{Key, RequestId, Uid};
 
 use crate::world::*;
 
@@ -76,4 +76,18 @@ fn a_new_leader_does_not_wait_for_ever() {
     world.replay(member(2), [], [(waiter, claim("k", false))]);
     world.pass(seconds(3));
     assert_eq!(world.answer(waiter), Some(Answer::Granted));
+}
+
+#[test]
+fn a_put_that_loses_to_other_constants_gives_its_waiters_nothing() {
+    let of = |handle: &str, constants: &str| {
+        Key::new("p".into(), handle.into(), constants.into()).unwrap()
+    };
+    let claim = |key| Ask::Claim(Claim { key, worker: "w".into(), wait: true, granted: false });
+    let mut world = World::with_nodes(2);
+    let [_, waiter] =
+        [(1, "a"), (2, "b")].map(|(node, session)| world.ask(node, claim(of(session, "new"))));
+    world.call(1, Ask::Change(put(of("a", "old"), 1, blob("old"))));
+    world.call(1, Ask::Change(put(of("a", "new"), 2, blob("new"))));
+    assert_eq!(world.answer(waiter), held_by(1));
 }

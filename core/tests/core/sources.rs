@@ -52,3 +52,18 @@ fn a_partial_copy_is_no_source_once_the_last_holder_is_gone() {
     world.lose(2);
     assert_eq!(world.call(4, fetch(&[])), Some(Answer::Missing));
 }
+
+#[test]
+fn the_order_of_the_replays_makes_no_cycle() {
+    let mut world = World::with_nodes(5);
+    world.put(1, "k", 1);
+    let reading = |source| Ask::Source {
+        digest: blob("k/1").digest,
+        avoid: Vec::new(),
+        reading: Some(NodeId(source)),
+    };
+    let [_, upstream, _] =
+        [(3, 2), (2, 4), (5, 1)].map(|(node, source)| world.ask(node, reading(source)));
+    world.say(2, Up::Ask(upstream, fetch(&[4])));
+    assert_eq!(source(world.answer(upstream)), Some(1));
+}

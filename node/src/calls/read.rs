@@ -1,10 +1,10 @@
 //! Reading: a hit needs only this node, and a miss is confirmed with the leader.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use tpucache_core::uplink::{Answer, Ask};
+use tpucache_core::uplink::{Answer, Ask, SILENCE};
 use tpucache_core::{Blob, Entry, Error, Locator, Program, ProgramRef, Result};
 use tpucache_proto::{Lookup, v1};
 
@@ -100,7 +100,8 @@ impl Node {
         if let Some(opened) = self.open_locally(at, parts).await? {
             return Ok(opened);
         }
-        for _ in 0..ATTEMPTS {
+        let started = Instant::now();
+        for _ in (0..ATTEMPTS).take_while(|_| started.elapsed() < SILENCE) {
             let entry =
                 self.resolve(&at.entry, patience).await?.ok_or_else(|| at.entry.not_found())?;
             if let Some(opened) = self.open_blobs(entry, at, parts, true).await? {

@@ -90,7 +90,7 @@ fn write(node: &Node, sizes: &Programs<u64>, pieces: &mut Pieces) -> Result<Rece
     if pieces.take(1)?.is_some() {
         return Err(Error::invalid("the upload has more bytes than its header announced"));
     }
-    drafts.into_iter().try_for_each(|draft| node.store.admit(draft)).map_err(disk_error)?;
+    node.store.admit(drafts).map_err(disk_error)?;
     let mut blobs = blobs.into_iter();
     let programs = sizes.map(|&size| {
         if size > 0 { blobs.next().expect("one for each part") } else { Blob::default() }

@@ -15,8 +15,10 @@ use super::reused_id;
 use crate::node::{Node, blocking, new_request_id, now};
 use crate::uplink::{Patience, Reply};
 
-/// A second copy is waited for this long, and a second more for each megabyte.
+/// A second copy is waited for this long, and longer for each megabyte and for each blob.
 const COPY_WITHIN: Duration = Duration::from_secs(20);
+const PER_MEGABYTE: Duration = Duration::from_secs(1);
+const PER_BLOB: Duration = Duration::from_millis(20);
 
 pub struct Put {
     pub id: RequestId,
@@ -83,7 +85,9 @@ impl Node {
             .resolve(&locator, put.patience)
             .await?
             .filter(|entry| Some(entry.uid) != put.replaces);
-        Ok(self.replica.read().answer(put.id).or(winner.map(|entry| Outcome::Taken(entry.uid))))
+        // A retry whose first attempt was committed and then lost its node has to bring the bytes.
+        Ok(winner
+            .map(|entry| self.replica.read().answer(put.id).unwrap_or(Outcome::Taken(entry.uid))))
     }
 
     async fn commit(
@@ -121,9 +125,10 @@ impl Node {
         else {
             return false;
         };
-        let reply =
-            tokio::time::timeout(COPY_WITHIN + Duration::from_micros(entry.size()), pending.next())
-                .await;
+        let allowed = COPY_WITHIN
+            + PER_MEGABYTE.mul_f64(entry.size() as f64 / 1e6)
+            + PER_BLOB * entry.blobs().count() as u32;
+        let reply = tokio::time::timeout(allowed, pending.next()).await;
         matches!(reply, Ok(Ok(Reply { answer: Answer::Durable(true), .. })))
     }
 

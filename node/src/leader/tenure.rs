@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use tpucache_core::catalog::{Catalog, Change};
 use tpucache_core::leader::{Effect, Leader, Step, Succession, TICK};
 use tpucache_core::uplink::Down;
-use tpucache_core::{NodeId, Result, Time};
+use tpucache_core::{Error, Member, NodeId, Result, Time};
 
 use crate::node::{Node, now};
 use crate::raft::{Consensus, LEASE, LogId, Vote};
@@ -122,7 +122,7 @@ impl Tenure {
 
     pub(super) fn connect(
         &self,
-        member: tpucache_core::Member,
+        member: Member,
     ) -> Result<(Connection, mpsc::Receiver<(u64, Down)>)> {
         self.with_state(|state, step| {
             let (node, (outbox, queued)) = (member.id, mpsc::channel(QUEUE));
@@ -131,6 +131,7 @@ impl Tenure {
             state.outboxes.insert(node, (Connection(state.connections), outbox));
             Ok((Connection(state.connections), queued))
         })
+        .unwrap_or_else(|| Err(Error::unavailable("this node no longer leads")))
     }
 
     /// Steps on behalf of an uplink, unless it has been replaced or cut off.
@@ -156,29 +157,30 @@ impl Tenure {
         });
     }
 
-    fn with_state<T>(&self, event: impl FnOnce(&mut State, &mut Step) -> T) -> T {
+    fn with_state<T>(&self, event: impl FnOnce(&mut State, &mut Step) -> T) -> Option<T> {
         let catalog = self.replica.read();
         self.with_state_at(&catalog, self.replica.applied().unwrap_or_default(), event)
     }
 
+    /// A tenure that is over takes no more steps: it no longer hears of the catalog's changes,
+    /// and its uplinks close one by one, which must not hand leases on.
     fn with_state_at<T>(
         &self,
         catalog: &Catalog,
         index: u64,
         event: impl FnOnce(&mut State, &mut Step) -> T,
-    ) -> T {
+    ) -> Option<T> {
         let mut state = self.state.lock();
+        if self.over.is_cancelled() {
+            return None;
+        }
         let mut step = Step::new(catalog, self.now());
         let result = event(&mut state, &mut step);
-        // As a tenure ends its uplinks close one by one, which must not hand leases on.
-        for effect in step.into_effects().into_iter().filter(|_| !self.over.is_cancelled()) {
+        for effect in step.into_effects() {
             match effect {
                 Effect::Send(node, message) => {
-                    if state
-                        .outboxes
-                        .get(&node)
-                        .is_some_and(|(_, outbox)| outbox.try_send((index, message)).is_err())
-                    {
+                    let outbox = state.outboxes.get(&node).map(|(_, outbox)| outbox);
+                    if outbox.is_some_and(|outbox| outbox.try_send((index, message)).is_err()) {
                         state.outboxes.remove(&node);
                     }
                 }
@@ -190,7 +192,11 @@ impl Tenure {
                 }
             }
         }
-        result
+        Some(result)
+    }
+
+    pub fn end(&self) {
+        self.over.cancel();
     }
 
     /// How long ago a quorum last confirmed this tenure, or `None` if Raft has moved on.

@@ -5,7 +5,7 @@
 mod draft;
 mod file;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
@@ -170,8 +170,16 @@ impl Store {
         Draft::new(&self.drafts)
     }
 
-    /// Gives a synced file its name. The store may be over its capacity until its victims go.
-    pub fn admit(&self, finished: Finished) -> io::Result<()> {
+    /// Gives synced files their names. The store may be over its capacity until its victims go.
+    pub fn admit(&self, files: impl IntoIterator<Item = Finished>) -> io::Result<()> {
+        let mut one_of_each_folder = HashMap::new();
+        for finished in files {
+            one_of_each_folder.insert(finished.outline.blob().digest.0[0], self.name(finished)?);
+        }
+        one_of_each_folder.values().try_for_each(|path| sync_parent(path))
+    }
+
+    fn name(&self, finished: Finished) -> io::Result<PathBuf> {
         let blob = finished.outline.blob();
         let path = self.path(blob.digest);
         let folder = path.parent().expect("a blob is in a folder");
@@ -192,12 +200,12 @@ impl Store {
                 }),
             );
         }
-        sync_parent(&path)
+        Ok(path)
     }
 
     /// The blobs to remove to get back within the capacity.
-    pub fn victims(&self, is_last_copy: impl Fn(Digest) -> bool) -> Vec<Digest> {
-        self.state.lock().ledger.victims(is_last_copy)
+    pub fn victims(&self, is_spare: impl Fn(Digest) -> bool) -> Vec<Digest> {
+        self.state.lock().ledger.victims(is_spare)
     }
 
     pub fn remove_unless_held(&self, digest: Digest) -> Option<Unlinked> {

@@ -180,14 +180,10 @@ async fn keep(
         let blob = file.blob();
         if blob.size <= if repair { node.store.usage().room } else { node.me.capacity } {
             let hold = node.store.hold(blob.digest);
-            node.store.admit(draft.finish(file.outline.clone())?)?;
+            node.store.admit([draft.finish(file.outline.clone())?])?;
             node.tidy();
             drop(hold);
             node.report_holdings();
-            // Its entry may have been removed while it was on the way.
-            if node.replica.read().blobs().slot(blob.digest).is_none() {
-                node.keeper.suspect([blob.digest]);
-            }
         }
         Ok(file)
     })

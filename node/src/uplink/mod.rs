@@ -168,13 +168,7 @@ impl Uplink {
         holdings: impl FnOnce() -> Option<Up>,
     ) {
         let mut table = self.table.lock();
-        let asks = table.asks.iter_mut().map(|(&id, standing)| match standing.in_touch {
-            Some(since) => Up::Ask(id, standing.ask.replayed(since.elapsed())),
-            None => {
-                standing.in_touch = Some(Instant::now());
-                Up::Ask(id, standing.ask.clone())
-            }
-        });
+        let asks = table.asks.iter_mut().map(|(&id, standing)| Up::Ask(id, standing.for_sending()));
         let replay: Vec<Up> = holdings().into_iter().chain(asks).chain([Up::Replayed]).collect();
         table.outbox = Some(outbox);
         replay.into_iter().for_each(|message| table.send(message));
@@ -198,6 +192,16 @@ impl Uplink {
         if ended {
             table.asks.remove(&id);
         }
+    }
+}
+
+impl Standing {
+    fn for_sending(&mut self) -> Ask {
+        let ask = self
+            .in_touch
+            .map_or_else(|| self.ask.clone(), |since| self.ask.replayed(since.elapsed()));
+        self.in_touch.get_or_insert_with(Instant::now);
+        ask
     }
 }
 
@@ -237,7 +241,7 @@ impl Pending<'_> {
         let mut table = self.uplink.table.lock();
         if let Some(standing) = self.standing(&mut table) {
             change(&mut standing.ask);
-            let ask = standing.ask.clone();
+            let ask = standing.for_sending();
             table.send(Up::Ask(self.id, ask));
         }
     }

@@ -36,6 +36,7 @@ pub async fn keep_linked(node: Arc<Node>) {
             earliest_retry = session => earliest_retry,
         };
         node.uplink.lost(last_heard);
+        node.keeper.set_spare(Default::default());
         tokio::time::sleep_until(retry_at).await;
     }
 }
@@ -109,7 +110,7 @@ async fn listen(
             Down::Copy { blob, repair } => {
                 node.spawn(transfer::copy(node.clone(), index, blob, repair))
             }
-            Down::LastCopies(slots) => node.keeper.set_last_copies(slots),
+            Down::Spare(slots) => node.keeper.set_spare(slots),
             Down::Contacts(list) => {
                 node.contacts.send_if_modified(|contacts| contacts.replace(list));
             }

@@ -20,6 +20,9 @@ use crate::uplink::{Patience, unexpected};
 /// A failed meeting fails a job, where a failed lookup only costs a compile, so it waits longer.
 const WAIT_FOR_LEADER: Duration = Duration::from_secs(8);
 
+/// The leader reassures a waiting member every second.
+const REPEAT_AFTER: Duration = Duration::from_secs(5);
+
 pub(super) async fn run(
     node: Arc<Node>,
     mut requests: Streaming<MeetRequest>,
@@ -54,6 +57,8 @@ pub(super) async fn run(
                     return Ok(());
                 }
             }
+            // A node that this member has left may have taken its seat back, and then withdrawn it.
+            () = tokio::time::sleep(REPEAT_AFTER) => pending.amend(|_| ()),
             Ok(Some(request)) = requests.message() => {
                 let next = match request.step {
                     Some(Step::GiveUp(_)) => Stage::GivingUp,
