@@ -171,3 +171,26 @@ def test_threads_of_one_client_compile_each_key_once(node):
 
     assert in_parallel(get, keys) == [key.encode() for key in keys]
     assert sorted(compiled) == sorted(set(keys))
+
+
+def test_a_forked_child_does_not_keep_its_dead_parents_lease(cluster, node):
+    parent = cluster.worker(
+        node,
+        """
+        import os, tpucache
+
+        def compile():
+            if os.fork() == 0:
+                print("forked")
+            input()
+
+        tpucache.Client().get_or_compile("step", compile)
+        """,
+    )
+    assert parent.read_line() == "forked"
+    (waiter,) = ask(cluster, [node], "step")
+    keep_waiting([waiter])
+
+    parent.signal(signal.SIGKILL)  # It alone. The child goes with the cluster.
+
+    waiter.expect_compile(timeout=2)

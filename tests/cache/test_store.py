@@ -153,3 +153,17 @@ def test_an_evicted_entry_is_compiled_again(cluster):
 
     assert cache.get_or_compile("step", lambda: b"compiled again") == b"compiled again"
     assert cache.get("step") == b"compiled again"
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_full_nodes_keep_the_newest_entries_of_a_burst_after_a_pause(cluster, count):
+    cache = cluster.start(count, "--capacity", "6MiB")[0].client()
+    for key in "abcdef":
+        cache.put(key, program(key, MIB))
+    # Long enough for a lone voter's lease to run out, were it to depend on heartbeats.
+    keeps(lambda: cluster.nodes[0].status()["leader"], "an idle node has a leader", seconds=3)
+
+    for key in "wxyz":
+        cache.put(key, program(key, MIB))
+
+    assert [key for key in "wxyz" if cache.get(key) == program(key, MIB)] == list("wxyz")

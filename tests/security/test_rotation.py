@@ -49,6 +49,16 @@ def test_a_token_is_added_and_the_old_one_revoked_even_on_open_connections(
     assert accepts(new)
 
 
+def test_an_emptied_read_token_file_does_not_keep_an_old_write_token_alive(node, credentials):
+    old = node.client()
+
+    credentials.read_token_file.write_text("")
+    credentials.token_file.write_text("new\n")
+
+    wait_until(lambda: not accepts(old), "the old token is refused")
+    assert accepts(node.client())
+
+
 def test_a_running_client_follows_its_token_file(node, credentials, monkeypatch):
     monkeypatch.setenv("TPUCACHE_TOKEN_FILE", str(credentials.token_file))
     cache, stale = tpucache.Client(node.addr), node.client()
@@ -91,15 +101,20 @@ def test_a_cluster_moves_to_a_new_ca_without_a_restart_or_a_refused_write(cluste
     new = cluster.credentials("new")
     old = Credentials(shutil.copytree(credentials.directory, cluster.directory / "old"))
 
-    with Ledger(nodes[1]) as ledger:
-        credentials.ca_file.write_bytes(old.ca_file.read_bytes() + new.ca_file.read_bytes())
+    def trust(*authorities):
+        """Comes with a fresh certificate, which shows when the nodes have reread their files."""
+        credentials.ca_file.write_bytes(b"".join(ca.ca_file.read_bytes() for ca in authorities))
+        Credentials.create(new.directory)
         for name in ["tls.crt", "tls.key"]:
             shutil.copy(new.directory / name, credentials.directory)
         wait_until(
             lambda: all(shows(node.tcp_addr, new.directory / "tls.crt") for node in nodes),
             "all show the new certificate",
         )
-        shutil.copy(new.ca_file, credentials.ca_file)
+
+    with Ledger(nodes[1]) as ledger:
+        trust(old, new)
+        trust(new)
         # It trusts the new CA alone, and has to dial and be dialled.
         cluster.start(1, credentials=new)
         ledger.wait_for_progress()
