@@ -28,7 +28,7 @@ const PING_EVERY: Duration = Duration::from_secs(1);
 const PONG_WITHIN: Duration = Duration::from_secs(3);
 const PROBE_EVERY: Duration = Duration::from_millis(250);
 const AT_ONCE: Duration = Duration::from_secs(1);
-const IDLE_CONNECTIONS: usize = 8;
+const IDLE_CONNECTIONS: usize = 32;
 
 pub struct Endpoint {
     pub address: Address,

@@ -23,6 +23,9 @@ impl Fingerprints<'_> {
     /// The first key for an intermediate stays.
     pub async fn register_key(self, key: u64, intermediate: u64) -> Result<()> {
         let request = &RegisterKeyRequest { key, intermediate, request_id: new_request_id() };
+        if self.0.ask_nearby(Call::RegisterKey(request.clone())).await.is_some() {
+            return Ok(());
+        }
         self.0
             .unary(|mut grpc| async move { grpc.register_key(request.clone()).await })
             .await
@@ -33,6 +36,11 @@ impl Fingerprints<'_> {
     pub async fn register_value(self, intermediate: u64, value: Bytes) -> Result<bool> {
         limits::FINGERPRINT_VALUE.check(value.len() as u64)?;
         let request = &RegisterValueRequest { intermediate, value, request_id: new_request_id() };
+        if let Some((Answer::Registered(registered), _)) =
+            self.0.ask_nearby(Call::RegisterValue(request.clone())).await
+        {
+            return Ok(registered);
+        }
         Ok(self
             .0
             .unary(|mut grpc| async move { grpc.register_value(request.clone()).await })

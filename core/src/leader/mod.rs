@@ -33,12 +33,12 @@ use crate::uplink::{Answer, Ask, Down, Up};
 use crate::{Entry, Error, Member, NodeId, RequestId, Result, Slot, Ticket, Time};
 
 /// How often [`Leader::tick`] should be called.
-pub const TICK: Duration = Duration::from_millis(250);
+pub const TICK: Duration = Duration::from_millis(200);
 
 /// How long a new leader waits for the nodes that were up, before it calls anything missing.
 const GRACE: Duration = Duration::from_secs(3);
 /// Its predecessor has most likely died, and is back at once if it has not.
-const GRACE_FOR_PREDECESSOR: Duration = Duration::from_millis(250);
+const GRACE_FOR_PREDECESSOR: Duration = Duration::from_millis(300);
 
 /// What a node knows when it becomes the leader.
 pub struct Succession {

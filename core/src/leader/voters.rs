@@ -24,8 +24,9 @@ pub(super) fn plan(leader: NodeId, roster: &Roster, now: Time) -> Option<Reseati
         let others = voters.iter().filter(|&&voter| voter != leader && roster.is_staying(voter));
         others.max_by_key(|voter| wanted.contains(voter)).map(|&voter| Reseating::HandOver(voter))
     };
-    if gone(&leader) && voters.len() > 1 {
-        return successor();
+    // If all the other voters are going too, one of them is replaced first.
+    if let Some(hand_over) = successor().filter(|_| gone(&leader)) {
+        return Some(hand_over);
     }
 
     // A swap trades one for one. Growing and shrinking take two, so the count stays odd.
@@ -41,9 +42,10 @@ pub(super) fn plan(leader: NodeId, roster: &Roster, now: Time) -> Option<Reseati
     let next: BTreeSet<NodeId> =
         voters.iter().filter(|voter| !unwanted.contains(voter)).chain(newcomers).copied().collect();
 
-    let live = next.iter().filter(|&&voter| roster.is_staying(voter)).count();
-    let only_mends = ins == outs && unwanted.iter().all(gone);
-    let safe = if only_mends { live * 2 > next.len() } else { live == next.len() };
+    let safe = match ins == outs && unwanted.iter().all(gone) {
+        true => next.iter().filter(|&&voter| roster.is_up(voter)).count() * 2 > next.len(),
+        false => next.iter().all(|&voter| roster.is_staying(voter)),
+    };
     if next == *voters || !safe {
         None
     } else if voters.len() > 1 && !next.contains(&leader) {

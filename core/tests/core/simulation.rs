@@ -10,7 +10,7 @@ use crate::fleet::Fleet;
 
 const SLICES: usize = 64;
 const HOSTS_PER_SLICE: usize = 16;
-/// Of a quarter of a second each.
+/// Of a fifth of a second each.
 const STORMY_TICKS: usize = 600;
 const CALM_TICKS: usize = 400;
 

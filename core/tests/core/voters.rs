@@ -85,6 +85,17 @@ fn a_stopping_node_hands_its_lead_or_its_vote_to_one_that_stays() {
 }
 
 #[test]
+fn voters_that_all_stop_at_once_wait_for_the_mirrors_to_take_over() {
+    let mut world = with_voters((1..=6).map(member), &[1, 2, 3]);
+    let leavers = [1, 2, 3].map(|node| world.ask(node, Ask::Leave));
+    world.pass(seconds(1));
+    assert_eq!(leavers.map(|id| world.answer(id)), [None, None, None]);
+    assert_eq!(plan(&world), Some(Voters(nodes([1, 3, 4]))));
+    world.step(|leader, step| leader.voters_changed(nodes([1, 3, 4]), step));
+    assert_eq!(plan(&world), Some(HandOver(NodeId(4))));
+}
+
+#[test]
 fn a_sole_voter_that_stops_gives_its_vote_to_the_mirror() {
     let mut world = World::with_nodes(2);
     world.ask(1, Ask::Leave);

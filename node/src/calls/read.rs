@@ -194,7 +194,7 @@ impl Lookup for InProcess {
                 .map_err(disk_error)?
                 .into_iter();
             let mut take = |file: &Option<BlobFile>| {
-                file.as_ref().and_then(|_| parts.next()).unwrap_or_default().into()
+                file.as_ref().and_then(|_| parts.next()).unwrap_or_default()
             };
             Ok(opened.program.as_ref().map(|program| program.map(&mut take)))
         })

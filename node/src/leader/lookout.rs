@@ -1,4 +1,4 @@
-//! Looks for nodes that have gone on to a newer epoch. A greeting is all that it takes.
+//! Calls on absent nodes, which may still follow a lost leader or have gone on to a newer epoch.
 //!
 //! A node with a leader asks nobody else, so without this two epochs could live side by side.
 
@@ -6,12 +6,16 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use futures::future::join_all;
+use futures::{StreamExt, stream};
 use rand::seq::IteratorRandom;
+use tpucache_core::Member;
 
 use super::Tenure;
 use crate::node::Node;
 use crate::peer::{self, Purpose};
 
+const ANNOUNCE_AFTER: Duration = Duration::from_millis(50);
+const ANNOUNCED_AT_ONCE: usize = 256;
 const GREET_EVERY: Duration = Duration::from_secs(1);
 const GREETED_AT_ONCE: usize = 8;
 /// The `--join` addresses are mostly of nodes that are up, so they are tried less often.
@@ -33,6 +37,15 @@ pub(super) async fn look_for_newer_epochs(node: &Node, tenure: &Tenure) -> Infal
         round = round.wrapping_add(1);
         tokio::time::sleep(GREET_EVERY).await;
     }
+}
+
+/// Nodes whose leader vanished without a word would otherwise wait out its silence.
+pub(super) async fn announce(node: &Node, tenure: &Tenure) {
+    tokio::time::sleep(ANNOUNCE_AFTER).await;
+    let absent: Vec<Member> = tenure.inspect(|leader| leader.absentees().cloned().collect());
+    let purpose = Purpose::Announce(tenure.consensus.epoch);
+    let tell = async |member| drop(peer::dial(node, &member, purpose).await);
+    stream::iter(absent).for_each_concurrent(ANNOUNCED_AT_ONCE, tell).await;
 }
 
 pub async fn greet_seeds(node: &Node) {

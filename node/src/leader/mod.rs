@@ -25,13 +25,15 @@ pub async fn lead_when_elected(node: Arc<Node>, consensus: Arc<Consensus>) {
     let lead = async {
         let mut server = consensus.raft.server_metrics();
         loop {
-            let (leads, votes) = {
+            let (leads, votes, voted) = {
                 let server = server.borrow_and_update();
-                (
-                    server.state == ServerState::Leader,
-                    server.membership_config.voter_ids().any(|id| id == node.me.id),
-                )
+                let [votes, voted] =
+                    [&server.membership_config, &server.committed_membership_config]
+                        .map(|membership| membership.voter_ids().any(|id| id == node.me.id));
+                (server.state == ServerState::Leader, votes, voted)
             };
+            // Raft's clock ticks 25 times a second, and a mirror has no election to time.
+            consensus.raft.runtime_config().tick(votes || voted);
             if leads && votes {
                 hold_tenure(&node, &consensus).await;
                 tokio::time::sleep(RETRY).await;
@@ -58,13 +60,16 @@ async fn hold_tenure(node: &Arc<Node>, consensus: &Arc<Consensus>) {
     tracing::info!(term = opening.log_id.leader_id.term, "leading");
     let successor = {
         let _in_office = tenure.in_office(node);
+        // The tenure's own, slower clock sends the heartbeats.
+        consensus.raft.runtime_config().tick(false);
         tokio::select! {
             why = tenure.keep_time() => Err(why),
             why = tenure.propose(proposals) => Err(why),
-            never = lookout::look_for_newer_epochs(node, &tenure) => match never {},
+            ((), never) = futures::future::join(lookout::announce(node, &tenure), lookout::look_for_newer_epochs(node, &tenure)) => match never {},
             successor = reseat::keep_voters(&tenure) => Ok(successor),
         }
     };
+    consensus.raft.runtime_config().tick(true);
     match successor {
         Ok(successor) => reseat::hand_over(consensus, successor).await,
         Err(why) => tracing::info!("no longer leading: {why}"),

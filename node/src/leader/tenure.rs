@@ -225,7 +225,11 @@ impl Tenure {
         loop {
             tokio::select! {
                 () = self.over.cancelled() => return "the tenure was ended",
-                _ = tick.tick() => self.step(Leader::tick),
+                _ = tick.tick() => {
+                    // If Raft has stopped, the check below ends the tenure.
+                    drop(self.consensus.raft.trigger().heartbeat().await);
+                    self.step(Leader::tick);
+                }
                 Ok(()) = server.changed() => {}
             }
             let votes = server

@@ -24,6 +24,8 @@ const CONTACTS_FILE: &str = "contacts.json";
 pub enum Purpose {
     /// The handshake alone, from which each side learns the other's address and epoch.
     Greet,
+    /// The caller has just become the leader.
+    Announce(Epoch),
     Raft(Epoch),
     Uplink(Epoch),
     Fetch {
@@ -38,6 +40,9 @@ pub async fn serve(node: Arc<Node>, stream: TcpStream) -> anyhow::Result<()> {
     let (link, caller, purpose) = handshake::accept(&node, stream).await?;
     match purpose {
         Purpose::Greet => Ok(()),
+        Purpose::Announce(epoch) => {
+            node.cluster.in_epoch(epoch).map(|_| node.uplink.announced(caller.id))
+        }
         Purpose::Raft(epoch) => raft::serve(&*node.cluster.in_epoch(epoch)?, link).await,
         Purpose::Uplink(epoch) => leader::answer_knock(&node, epoch, caller, link).await,
         Purpose::Fetch { blob, from_chunk } => transfer::serve(&node, blob, from_chunk, link).await,

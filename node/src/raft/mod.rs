@@ -41,7 +41,8 @@ pub type Membership = alias::StoredMembershipOf<Types>;
 pub type SnapshotMeta = alias::SnapshotMetaOf<Types>;
 pub type Snapshot = alias::SnapshotOf<Types, bytes::Bytes>;
 
-const HEARTBEAT: Duration = Duration::from_millis(150);
+/// A leader sends one with each tick of its tenure.
+const HEARTBEAT: Duration = tpucache_core::leader::TICK;
 /// A voter that has heard from the leader votes for nobody else for this long. It then waits for
 /// up to as long again before it stands, so a dead leader is replaced within about 1.4 s.
 pub const LEASE: Duration = Duration::from_millis(700);
@@ -111,9 +112,6 @@ fn config() -> Result<openraft::Config> {
         // This only offers: the machine declines until a snapshot is worth its cost.
         snapshot_policy: SnapshotPolicy::LogsSinceLast(32),
         max_in_snapshot_log_to_keep: 128,
-        // openraft allocates its queues in full, and by default for a far busier program.
-        api_channel_size: Some(4096),
-        notification_channel_size: Some(4096),
         ..openraft::Config::default()
     };
     Ok(config.validate()?)

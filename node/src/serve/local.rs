@@ -8,15 +8,18 @@ use std::net::Shutdown;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rustix::net::RecvFlags;
 use tokio::io::Interest;
+use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, oneshot};
 use tpucache_core::ProgramRef;
 use tpucache_proto::local::{Connection, INLINE_BYTES, PREFACE};
+use tpucache_proto::request_id;
 use tpucache_proto::v1::local_request::Call;
 use tpucache_proto::v1::local_response::{Answer, Opened};
-use tpucache_proto::v1::{LocalRequest, LocalResponse};
+use tpucache_proto::v1::{LocalRequest, LocalResponse, RegisterKeyRequest, RegisterValueRequest};
 
 use super::{SPEAK_WITHIN, grpc};
 use crate::calls::Parts;
@@ -27,6 +30,8 @@ use crate::store::BlobFile;
 
 /// Past this, a connection is closed at once, and its worker uses gRPC.
 const THREADS: usize = 512;
+/// Well under the time after which a worker takes the node for hung.
+const COMMIT_WITHIN: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
 pub(super) struct Server {
@@ -57,10 +62,11 @@ impl Server {
         stream.set_nonblocking(false)?;
         stream.set_write_timeout(Some(SPEAK_WITHIN))?;
         let _hang_up = HangUp(stream.try_clone()?);
-        let (done, ended) = oneshot::channel();
-        std::thread::Builder::new()
-            .name("local".into())
-            .spawn(move || done.send(answer_all(&node, stream)))?;
+        let ((done, ended), runtime) = (oneshot::channel(), Handle::current());
+        std::thread::Builder::new().name("local".into()).spawn(move || {
+            let _context = runtime.enter();
+            done.send(answer_all(&node, stream))
+        })?;
         Ok(ended.await??)
     }
 }
@@ -83,12 +89,25 @@ fn answer_all(node: &Node, stream: UnixStream) -> io::Result<()> {
     }
 }
 
-/// Answers only what this node can by itself and at once. All else, errors too, is left to gRPC.
+/// Answers only what takes no time to speak of. All else, errors too, is left to gRPC.
 fn answer(node: &Node, request: LocalRequest) -> Option<(Answer, Option<BlobFile>)> {
-    node.secrets.authorize(&request.token, Access::Read).ok()?;
-    match request.call? {
+    let call = request.call?;
+    let reads = matches!(call, Call::Open(_) | Call::LookupFingerprint(_));
+    node.secrets
+        .authorize(&request.token, if reads { Access::Read } else { Access::Write })
+        .ok()?;
+    match call {
         Call::LookupFingerprint(key) => {
             Some((Answer::Fingerprint(node.known_fingerprint(key)?), None))
+        }
+        Call::RegisterKey(RegisterKeyRequest { key, intermediate, request_id: id }) => {
+            promptly(node, node.register_key(request_id(&id).ok()??, key, intermediate))?;
+            Some((Answer::Registered(true), None))
+        }
+        Call::RegisterValue(RegisterValueRequest { intermediate, value, request_id: id }) => {
+            let registered =
+                promptly(node, node.register_value(request_id(&id).ok()??, intermediate, &value))?;
+            Some((Answer::Registered(registered), None))
         }
         Call::Open(request) => {
             let parts = if request.executable_only { Parts::Executable } else { Parts::All };
@@ -99,10 +118,16 @@ fn answer(node: &Node, request: LocalRequest) -> Option<(Answer, Option<BlobFile
             }
             let (inline, file) = match executable {
                 Some(file) if file.blob().size > INLINE_BYTES => (None, Some(file)),
-                Some(file) => (Some(file.read_all().ok()?.into()), None),
+                Some(file) => (Some(file.read_all().ok()?), None),
                 None => (Some(bytes::Bytes::new()), None),
             };
             Some((Answer::Opened(Opened { header: Some(opened.header()), inline }), file))
         }
     }
+}
+
+fn promptly<T>(node: &Node, call: impl Future<Output = tpucache_core::Result<T>>) -> Option<T> {
+    let bounded = async { tokio::time::timeout(COMMIT_WITHIN, call).await };
+    // A timer panics once its runtime is gone, which is soon after the node has stopped.
+    Handle::current().block_on(node.stopped.run_until_cancelled(bounded))?.ok()?.ok()
 }

@@ -4,8 +4,9 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use bytes::Bytes;
 use tpucache_core::Blob;
 use tpucache_core::chunks::{CHUNK_BYTES, Outline, Outliner};
 
@@ -13,12 +14,14 @@ use tpucache_core::chunks::{CHUNK_BYTES, Outline, Outliner};
 #[derive(Clone)]
 pub struct BlobFile {
     file: Arc<File>,
+    /// What `read_all` has read and checked.
+    whole: Arc<OnceLock<Bytes>>,
     pub outline: Arc<Outline>,
 }
 
 impl BlobFile {
     pub(super) fn new(file: File, outline: Arc<Outline>) -> BlobFile {
-        BlobFile { file: Arc::new(file), outline }
+        BlobFile { file: Arc::new(file), whole: Arc::default(), outline }
     }
 
     pub fn blob(&self) -> Blob {
@@ -40,8 +43,16 @@ impl BlobFile {
         }
     }
 
-    pub fn read_all(&self) -> io::Result<Vec<u8>> {
-        self.read(0..self.outline.chunks())
+    pub fn read_all(&self) -> io::Result<Bytes> {
+        if let Some(bytes) = self.whole.get() {
+            return Ok(bytes.clone());
+        }
+        let bytes = self.read(0..self.outline.chunks())?;
+        Ok(self.whole.get_or_init(|| bytes.into()).clone())
+    }
+
+    pub(super) fn has_stamp(&self, stamp: Stamp) -> bool {
+        Stamp::of(&self.file).is_ok_and(|now| now == stamp)
     }
 }
 

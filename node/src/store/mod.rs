@@ -8,21 +8,26 @@ mod file;
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io;
+use std::num::NonZeroUsize;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
+use lru::LruCache;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tpucache_core::chunks::Outline;
 use tpucache_core::eviction::Ledger;
 use tpucache_core::{Blob, Digest, Error};
+use tpucache_proto::local::INLINE_BYTES;
 
 pub use self::draft::{Draft, Finished};
 pub use self::file::BlobFile;
 use self::file::Stamp;
 use crate::data_dir::sync_parent;
+
+const RECENT: NonZeroUsize = NonZeroUsize::new(64).unwrap();
 
 pub struct Store {
     blobs: PathBuf,
@@ -38,6 +43,8 @@ struct State {
     ledger: Ledger<Option<Verified>>,
     /// Blobs that have come or gone since the last `take_changes`.
     changes: HashSet<Digest>,
+    /// Small blobs stay open and read, since that would be a third of the time of their hit.
+    recent: LruCache<Digest, BlobFile>,
 }
 
 #[derive(Clone)]
@@ -69,7 +76,11 @@ impl Store {
     pub fn open(blobs: PathBuf, drafts: PathBuf, capacity: u64) -> io::Result<Store> {
         fs::remove_dir_all(&drafts)?;
         fs::DirBuilder::new().mode(0o700).create(&drafts)?;
-        let state = Mutex::new(State { ledger: Ledger::new(capacity), changes: HashSet::new() });
+        let state = Mutex::new(State {
+            ledger: Ledger::new(capacity),
+            changes: HashSet::new(),
+            recent: LruCache::new(RECENT),
+        });
         let store =
             Store { blobs, drafts, state, changed: Notify::new(), verifying: Default::default() };
 
@@ -106,13 +117,18 @@ impl Store {
 
     /// Opens a blob if it has been verified and not touched since. That counts as a use.
     pub fn open_verified(&self, digest: Digest) -> Option<BlobFile> {
-        let verified = {
-            let ledger = &mut self.state.lock().ledger;
-            ledger.touch(digest);
-            ledger.peek(digest)?.clone()?
+        let (Verified { stamp, outline, .. }, recent) = {
+            let mut state = self.state.lock();
+            state.ledger.touch(digest);
+            (state.ledger.peek(digest)?.clone()?, state.recent.get(&digest).cloned())
         };
-        let file = File::open(self.path(digest)).ok()?;
-        (Stamp::of(&file).ok()? == verified.stamp).then(|| BlobFile::new(file, verified.outline))
+        recent.filter(|file| file.has_stamp(stamp)).or_else(|| {
+            let file = BlobFile::new(File::open(self.path(digest)).ok()?, outline);
+            if file.blob().size <= INLINE_BYTES {
+                self.state.lock().recent.put(digest, file.clone());
+            }
+            file.has_stamp(stamp).then_some(file)
+        })
     }
 
     /// Opens a blob, verifying it first if need be. A bad one is dropped.
@@ -228,6 +244,7 @@ impl Store {
         {
             tracing::warn!(%digest, "cannot delete a blob: {error}");
         }
+        state.recent.pop(&digest);
         state.changes.insert(digest);
         self.changed.notify_one();
         Some(unlinked)

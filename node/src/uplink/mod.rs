@@ -42,6 +42,8 @@ impl Patience {
 pub struct Uplink {
     table: Mutex<Table>,
     state: watch::Sender<State>,
+    /// The node that last said that it leads.
+    announced: watch::Sender<Option<NodeId>>,
 }
 
 #[derive(Default)]
@@ -83,6 +85,7 @@ impl Default for Uplink {
     fn default() -> Uplink {
         Uplink {
             table: Mutex::default(),
+            announced: watch::Sender::new(None),
             state: watch::Sender::new(State::Lost { since: Instant::now(), leader: None }),
         }
     }
@@ -99,6 +102,10 @@ impl Uplink {
             State::Linked(leader) => Some(leader.id),
             State::Lost { leader, .. } => *leader,
         }
+    }
+
+    pub fn announced(&self, leader: NodeId) {
+        self.announced.send_replace(Some(leader));
     }
 
     pub async fn wait_for_leader(&self, limit: Duration) -> bool {

@@ -11,7 +11,7 @@ use tpucache_core::uplink::{Down, PING_EVERY, SILENCE, Up};
 
 use super::search::find_leader;
 use super::{QUEUE, Reply};
-use crate::node::Node;
+use crate::node::{Node, now};
 use crate::peer::{Link, Reader, Writer, within};
 use crate::transfer;
 
@@ -48,7 +48,12 @@ async fn run(
     last_heard: &mut Instant,
 ) -> io::Error {
     let (welcome, welcomed) = oneshot::channel();
+    let mut announcements = node.uplink.announced.subscribe();
+    let succeeded = async {
+        while announcements.changed().await.is_ok() && *announcements.borrow() == Some(leader.id) {}
+    };
     tokio::select! {
+        () = succeeded => io::Error::other("another node has been elected"),
         Err(error) = listen(node, &mut link.reader, welcome, last_heard) => error,
         Err(error) = speak(node, &mut link.writer, leader, welcomed) => error,
     }
@@ -61,12 +66,13 @@ async fn speak(
     welcomed: oneshot::Receiver<u64>,
 ) -> io::Result<()> {
     let ping = || Up::Ping { room: node.store.usage().room };
-    let mut pings = tokio::time::interval(PING_EVERY);
-    pings.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    // All nodes ping on the second, so that an idle leader wakes once for them all.
+    let past = Duration::from_millis(now().0 % PING_EVERY.as_millis() as u64);
+    let mut pings = tokio::time::interval_at(Instant::now() + PING_EVERY - past, PING_EVERY);
+    pings.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
 
     // Holdings are slots of the catalog, so the replica must catch up before they can be told.
     writer.send(&ping()).await?;
-    pings.reset();
     let mut caught_up =
         std::pin::pin!(node.replica.reach(welcomed.await.map_err(io::Error::other)?));
     loop {

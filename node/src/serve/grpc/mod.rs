@@ -30,6 +30,7 @@ use crate::secrets::Access;
 /// A worker's leases and arrivals last while its process answers HTTP/2 pings.
 const PING_EVERY: Duration = Duration::from_secs(2);
 const PONG_WITHIN: Duration = Duration::from_secs(6);
+const HEADERS_WITHIN: Duration = Duration::from_millis(25);
 const CALLS_PER_CONNECTION: u32 = 65_536;
 /// Room for the header of the largest entry.
 const REQUEST_BYTES: usize = 8 << 20;
@@ -118,7 +119,7 @@ impl<T> Responder<T> {
 }
 
 /// Runs a handler as part of its response, so that it is dropped the moment the caller hangs up.
-fn respond<T, F>(handler: impl FnOnce(Responder<T>) -> F) -> tonic::Response<Responses<T>>
+async fn respond<T, F>(handler: impl FnOnce(Responder<T>) -> F) -> tonic::Response<Responses<T>>
 where
     T: Send + 'static,
     F: Future<Output = Result<()>> + Send + 'static,
@@ -130,7 +131,13 @@ where
         }
     });
     let silent = running.into_stream().filter_map(async |()| None);
-    tonic::Response::new(stream::select(silent, ReceiverStream::new(messages)).boxed())
+    let mut responses = stream::select(silent, ReceiverStream::new(messages)).boxed();
+    // A prompt first message shares a write with the headers, and the caller is woken once.
+    let first = tokio::time::timeout(HEADERS_WITHIN, responses.next()).await.ok().flatten();
+    tonic::Response::new(match first {
+        Some(first) => stream::iter([first]).chain(responses).boxed(),
+        None => responses,
+    })
 }
 
 /// The message that opens a streamed request.

@@ -48,7 +48,7 @@ impl Cache for Service {
         let (header_only, patience) = (request.header_only, Patience::new(request.impatient));
         let at = ProgramRef::try_from(request).map_err(status::encode)?;
         let opened = self.0.open(&at, parts, patience).await.map_err(status::encode)?;
-        Ok(respond(|responder| send_program(self.0.clone(), opened, header_only, responder)))
+        Ok(respond(|responder| send_program(self.0.clone(), opened, header_only, responder)).await)
     }
 
     async fn describe(&self, request: Request<v1::DescribeRequest>) -> Reply<v1::EntryInfo> {
@@ -116,7 +116,7 @@ impl Cache for Service {
         &self,
         request: Request<Streaming<v1::ClaimRequest>>,
     ) -> Reply<Self::ClaimStream> {
-        Ok(respond(|responder| claim::run(self.0.clone(), request.into_inner(), responder)))
+        Ok(respond(|responder| claim::run(self.0.clone(), request.into_inner(), responder)).await)
     }
 
     async fn register_key(
@@ -167,7 +167,7 @@ impl Cache for Service {
     }
 
     async fn meet(&self, request: Request<Streaming<v1::MeetRequest>>) -> Reply<Self::MeetStream> {
-        Ok(respond(|responder| meet::run(self.0.clone(), request.into_inner(), responder)))
+        Ok(respond(|responder| meet::run(self.0.clone(), request.into_inner(), responder)).await)
     }
 
     async fn describe_group(&self, request: Request<v1::DescribeGroupRequest>) -> Reply<v1::Group> {
