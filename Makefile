@@ -24,11 +24,11 @@ lint: $(VENV)/installed
 
 test: lint build
 	cargo test --locked
-	$(BIN)/pytest tests --ignore tests/conformance
+	$(BIN)/pytest --numprocesses 2 tests --ignore tests/conformance
 
 # Slow checks against outside software, which they install under .tools.
 conformance: build wheel
-	$(BIN)/pytest tests/conformance
+	$(BIN)/pytest --numprocesses 2 tests/conformance
 
 demo: build
 	PYTHONPATH=tests $(BIN)/python -m demo

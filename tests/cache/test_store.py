@@ -1,10 +1,11 @@
 """The blob store: eviction by bytes, and damaged or lost files that never become wrong bytes."""
 
+import contextlib
 import os
 
 import pytest
 
-from harness import MIB, blob_of, holders, keeps, program, wait_until
+from harness import MIB, blob_of, holders, keeps, program, rpc, wait_until
 
 VALUE = program("step", 3 * MIB)
 
@@ -167,3 +168,21 @@ def test_full_nodes_keep_the_newest_entries_of_a_burst_after_a_pause(cluster, co
         cache.put(key, program(key, MIB))
 
     assert [key for key in "wxyz" if cache.get(key) == program(key, MIB)] == list("wxyz")
+
+
+def test_a_put_that_is_cancelled_as_it_is_synced_leaves_an_entry_or_no_file(cluster):
+    (node,) = cluster.start(1)
+
+    def has_every_byte():
+        with contextlib.suppress(FileNotFoundError):
+            return any(draft.stat().st_size == 40 * MIB for draft in node.temporary_files())
+
+    with rpc.channel(node.addr) as channel:
+        for key in "abc":
+            put = rpc.stub(channel).Put.future(rpc.upload(key, program(key, 40 * MIB)), timeout=60)
+            while not (put.done() or has_every_byte()):
+                pass
+            put.cancel()
+            wait_until(lambda: not node.temporary_files(), "the draft is gone")
+
+    wait_until(lambda: len(node.blob_files()) == len(node.keys()), "every file has its entry")

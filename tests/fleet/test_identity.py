@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import in_parallel, keeps, program
+from harness import free_address, in_parallel, keeps, program
 
 
 @pytest.fixture
@@ -145,3 +145,14 @@ def test_five_nodes_that_start_before_their_founder_wait_for_it(cluster):
 
     cluster.check_whole()
     assert len(cluster.voters()) == 3
+
+
+def test_a_node_joins_by_a_name_among_addresses_that_lead_nowhere(cluster):
+    (founder,) = cluster.start(1)
+    founder.client().put("key", b"value")
+    by_name = founder.peer_addr.replace("127.0.0.1", "localhost")
+    assert by_name != founder.peer_addr
+
+    newcomer = cluster.add("--join", f"{free_address()},{by_name}", join=[])
+
+    assert newcomer.client().get("key") == b"value"

@@ -77,3 +77,12 @@ def test_both_sides_of_a_partition_get_their_program(cluster, trio):
     cluster.network.heal()
     cluster.settle()
     assert compiler.node.client().get("step").decode() == successor.own_value
+
+
+def test_a_new_leader_calls_on_the_nodes_whose_old_one_fell_silent(cluster, trio):
+    (mirror,) = cluster.start(1, on_hosts=True)
+
+    cluster.leader().freeze()
+
+    assert mirror.client().put("key", b"value", wait=False).created
+    assert "another node has been elected" in mirror.log()

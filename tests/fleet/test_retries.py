@@ -4,7 +4,7 @@ import uuid
 
 import pytest
 
-from harness import in_parallel, rpc
+from harness import in_parallel, rpc, wait_until
 
 
 def put(node, request_id):
@@ -56,3 +56,18 @@ def test_a_repeated_removal_spares_the_entry_that_came_after_it(cluster, trio, r
     assert remove(trio[2], request_id, **which) == 1
 
     assert trio[2].client().get("key") == b"new"
+
+
+def test_a_repeated_put_brings_the_bytes_again_if_their_only_holder_is_gone(cluster, request_id):
+    voters = cluster.start(3, "--capacity", "1")
+    (first_node,) = cluster.start(1)
+    first = put(first_node, request_id)
+    assert not first.durable
+    first_node.kill()
+    wait_until(lambda: voters[0].client().get("key") is None, "the entry is a miss")
+    (second_node,) = cluster.start(1)
+
+    repeat = put(second_node, request_id)
+
+    assert (repeat.created, repeat.uid) == (True, first.uid)
+    assert voters[0].client().get("key") == b"old"

@@ -1,4 +1,4 @@
-"""The code on the manual's pages about gRPC, TensorFlow and rendezvous runs as it is printed."""
+"""The code on the manual's pages about the clients runs as it is printed."""
 
 import re
 import subprocess
@@ -41,3 +41,9 @@ def test_the_python_examples_run(cluster, node, page):
     cluster.worker(node, code(page, "python")).finish()
 
     assert node.keys()
+
+
+def test_the_first_python_example_runs(cluster, node):
+    printed = cluster.worker(node, code("clients.md", "python") + "print(program)").finish()
+
+    assert printed == ["b'an executable'"]
