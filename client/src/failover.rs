@@ -131,13 +131,17 @@ impl Client {
         Ok(response.into_inner())
     }
 
-    /// Makes a hot call, if the node in use is on a socket.
+    /// The node in use, if it is on a socket and so takes hot calls.
+    pub(crate) fn nearby(&self) -> Option<&Arc<Endpoint>> {
+        let in_use = self.shared.endpoints.iter().find(|endpoint| endpoint.outage().is_none());
+        in_use.filter(|endpoint| matches!(endpoint.address, Address::Unix(_)))
+    }
+
     pub(crate) async fn ask_nearby(
         &self,
         call: local_request::Call,
     ) -> Option<(local_response::Answer, Option<OwnedFd>)> {
-        self.ask(self.shared.endpoints.iter().find(|endpoint| endpoint.outage().is_none())?, call)
-            .await
+        self.ask(self.nearby()?, call).await
     }
 
     pub(crate) async fn ask(
@@ -145,7 +149,6 @@ impl Client {
         endpoint: &Arc<Endpoint>,
         call: local_request::Call,
     ) -> Option<(local_response::Answer, Option<OwnedFd>)> {
-        let Address::Unix(_) = endpoint.address else { return None };
         let request = LocalRequest { token: self.shared.token.get().ok()?, call: Some(call) };
         if self.shared.options.may_block {
             return endpoint.ask(&request);

@@ -12,7 +12,7 @@ use tpucache_core::meeting::{Arrival, Attendance, Kind, Stage, Verdict};
 use tpucache_core::{Error, RequestId, Result, limits};
 use tpucache_proto::v1::meet_request::{Arrive, GiveUp, Step};
 use tpucache_proto::v1::meet_response::Event;
-use tpucache_proto::v1::{DescribeGroupRequest, MeetRequest, MeetResponse};
+use tpucache_proto::v1::{DescribeGroupRequest, MeetRequest, MeetResponse, local_request};
 
 use crate::failover::{Failure, Grpc};
 use crate::{Client, random_id};
@@ -96,6 +96,12 @@ impl Client {
         let after = |span: Option<Duration>| span.and_then(|span| began.checked_add(span));
         let (mut give_up_at, mut warn_at) = (after(timeout), after(warn_after));
         let mut member = Member { id: random_id(), arrival, said: None, in_touch: None.into() };
+        if kind == Kind::Barrier
+            && let Some(endpoint) = self.nearby()
+            && self.ask(endpoint, local_request::Call::Barrier(member.arrive())).await.is_some()
+        {
+            return Ok(Bytes::new());
+        }
         let mut function = Some(function);
         let mut call = self.attend(&member).await?;
         loop {
@@ -179,15 +185,16 @@ struct Member {
 }
 
 impl Member {
+    /// The arrival, for sending now.
+    fn arrive(&self) -> Arrive {
+        let mut in_touch = self.in_touch.lock();
+        let out_of_touch = in_touch.map(|since| since.elapsed());
+        in_touch.get_or_insert_with(Instant::now);
+        Arrive::new(self.id, &Arrival { out_of_touch, ..self.arrival.clone() })
+    }
+
     async fn open(&self, mut grpc: Grpc) -> Result<Call, Failure> {
-        let out_of_touch = {
-            let mut in_touch = self.in_touch.lock();
-            let before = in_touch.map(|since| since.elapsed());
-            in_touch.get_or_insert_with(Instant::now);
-            before
-        };
-        let arrive =
-            Step::Arrive(Arrive::new(self.id, &Arrival { out_of_touch, ..self.arrival.clone() }));
+        let arrive = Step::Arrive(self.arrive());
         let (requests, queued) = mpsc::channel(2);
         let steps = futures::stream::iter([arrive].into_iter().chain(self.said.clone()))
             .chain(ReceiverStream::new(queued));

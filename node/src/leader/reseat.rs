@@ -11,7 +11,7 @@ use tpucache_core::leader::Reseating;
 use super::Tenure;
 use crate::raft::{Consensus, LEASE};
 
-const REPLAN_EVERY: Duration = Duration::from_millis(500);
+const REPLAN_EVERY: Duration = Duration::from_secs(1);
 const CATCH_UP_WITHIN: Duration = Duration::from_secs(5);
 
 /// Returns the voter that should lead instead, if it comes to that.

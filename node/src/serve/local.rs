@@ -15,10 +15,13 @@ use tokio::io::Interest;
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, oneshot};
 use tpucache_core::ProgramRef;
+use tpucache_core::meeting::{Arrival, Kind, Verdict};
+use tpucache_core::uplink::{self, Ask};
 use tpucache_proto::local::{Connection, INLINE_BYTES, PREFACE};
 use tpucache_proto::request_id;
 use tpucache_proto::v1::local_request::Call;
 use tpucache_proto::v1::local_response::{Answer, Opened};
+use tpucache_proto::v1::meet_request::Arrive;
 use tpucache_proto::v1::{LocalRequest, LocalResponse, RegisterKeyRequest, RegisterValueRequest};
 
 use super::{SPEAK_WITHIN, grpc};
@@ -27,11 +30,13 @@ use crate::node::Node;
 use crate::peer::within;
 use crate::secrets::Access;
 use crate::store::BlobFile;
+use crate::uplink::Patience;
 
 /// Past this, a connection is closed at once, and its worker uses gRPC.
 const THREADS: usize = 512;
 /// Well under the time after which a worker takes the node for hung.
 const COMMIT_WITHIN: Duration = Duration::from_millis(500);
+const GATHER_WITHIN: Duration = Duration::from_millis(20);
 
 #[derive(Clone)]
 pub(super) struct Server {
@@ -84,29 +89,43 @@ fn answer_all(node: &Node, stream: UnixStream) -> io::Result<()> {
     let mut connection = Connection::accept(stream)?;
     loop {
         let (request, _) = connection.receive::<LocalRequest>()?;
-        let (answer, file) = answer(node, request).unzip();
+        let call = authorized(node, request);
+        if let Some(Call::Barrier(arrive)) = call {
+            barrier(node, arrive, &mut connection)?;
+            continue;
+        }
+        let (answer, file) = call.and_then(|call| answer(node, call)).unzip();
         connection.send(&LocalResponse { answer }, file.flatten().as_ref().map(BlobFile::as_fd))?;
     }
 }
 
+fn authorized(node: &Node, request: LocalRequest) -> Option<Call> {
+    let reads = matches!(request.call, Some(Call::Open(_) | Call::LookupFingerprint(_)));
+    let needed = if reads { Access::Read } else { Access::Write };
+    request.call.filter(|_| node.secrets.authorize(&request.token, needed).is_ok())
+}
+
 /// Answers only what takes no time to speak of. All else, errors too, is left to gRPC.
-fn answer(node: &Node, request: LocalRequest) -> Option<(Answer, Option<BlobFile>)> {
-    let call = request.call?;
-    let reads = matches!(call, Call::Open(_) | Call::LookupFingerprint(_));
-    node.secrets
-        .authorize(&request.token, if reads { Access::Read } else { Access::Write })
-        .ok()?;
+fn answer(node: &Node, call: Call) -> Option<(Answer, Option<BlobFile>)> {
     match call {
+        Call::Barrier(_) => None,
         Call::LookupFingerprint(key) => {
             Some((Answer::Fingerprint(node.known_fingerprint(key)?), None))
         }
         Call::RegisterKey(RegisterKeyRequest { key, intermediate, request_id: id }) => {
-            promptly(node, node.register_key(request_id(&id).ok()??, key, intermediate))?;
+            promptly(
+                node,
+                COMMIT_WITHIN,
+                node.register_key(request_id(&id).ok()??, key, intermediate),
+            )?;
             Some((Answer::Registered(true), None))
         }
         Call::RegisterValue(RegisterValueRequest { intermediate, value, request_id: id }) => {
-            let registered =
-                promptly(node, node.register_value(request_id(&id).ok()??, intermediate, &value))?;
+            let registered = promptly(
+                node,
+                COMMIT_WITHIN,
+                node.register_value(request_id(&id).ok()??, intermediate, &value),
+            )?;
             Some((Answer::Registered(registered), None))
         }
         Call::Open(request) => {
@@ -126,8 +145,29 @@ fn answer(node: &Node, request: LocalRequest) -> Option<(Answer, Option<BlobFile
     }
 }
 
-fn promptly<T>(node: &Node, call: impl Future<Output = tpucache_core::Result<T>>) -> Option<T> {
-    let bounded = async { tokio::time::timeout(COMMIT_WITHIN, call).await };
+/// Members in lockstep pass here. This thread cannot see one die, so a longer wait goes to gRPC.
+fn barrier(node: &Node, arrive: Arrive, connection: &mut Connection) -> io::Result<()> {
+    let id = request_id(&arrive.arrival_id).ok().flatten();
+    let arrival = Arrival::try_from(arrive).ok().filter(|arrival| arrival.kind == Kind::Barrier);
+    let ask = |(id, arrival)| node.uplink.ask(id, Ask::Arrive(arrival), Patience::Normal).ok();
+    let mut pending = id.zip(arrival).and_then(ask);
+    let reply = pending.as_mut().and_then(|pending| promptly(node, GATHER_WITHIN, pending.next()));
+    let passed =
+        reply.is_some_and(|reply| matches!(reply.answer, uplink::Answer::Met(Verdict::Passed(_))));
+    connection.send(&LocalResponse { answer: passed.then_some(Answer::Passed(true)) }, None)?;
+    // The seat is kept until the gRPC call has taken the arrival over, which ends this wait.
+    if let Some(pending) = pending.as_mut().filter(|_| !passed) {
+        promptly(node, COMMIT_WITHIN, pending.next());
+    }
+    Ok(())
+}
+
+fn promptly<T>(
+    node: &Node,
+    limit: Duration,
+    call: impl Future<Output = tpucache_core::Result<T>>,
+) -> Option<T> {
+    let bounded = async { tokio::time::timeout(limit, call).await };
     // A timer panics once its runtime is gone, which is soon after the node has stopped.
     Handle::current().block_on(node.stopped.run_until_cancelled(bounded))?.ok()?.ok()
 }
