@@ -130,9 +130,15 @@ impl Uplink {
         compose().into_iter().for_each(|message| table.send(message));
     }
 
-    /// An earlier ask under the same id is taken over.
+    /// Repeats of a change share its answer. Any other ask takes over from an earlier one.
     pub fn ask(&self, id: RequestId, ask: Ask, patience: Patience) -> Result<Pending<'_>> {
+        let pending = |reply| Pending { uplink: self, id, reply, patience, asked: Instant::now() };
         let mut table = self.table.lock();
+        if let (Ask::Change(_), Some(Standing { ask: Ask::Change(_), reply, .. })) =
+            (&ask, table.asks.get(&id))
+        {
+            return Ok(pending(reply.subscribe()));
+        }
         if table.asks.len() >= MOST_ASKS {
             return Err(Error::ResourceExhausted(format!(
                 "the node is at its limit of {MOST_ASKS} waiting calls"
@@ -142,7 +148,7 @@ impl Uplink {
         let in_touch = table.outbox.is_some().then(Instant::now);
         table.send(Up::Ask(id, ask.clone()));
         table.asks.insert(id, Standing { ask, reply, in_touch });
-        Ok(Pending { uplink: self, id, reply: receiver, patience, asked: Instant::now() })
+        Ok(pending(receiver))
     }
 
     async fn patience_runs_out(&self, patience: Patience, asked: Instant) -> Error {
@@ -260,7 +266,7 @@ impl Pending<'_> {
 
     fn end(&self, farewell: Up) {
         let mut table = self.uplink.table.lock();
-        if self.standing(&mut table).is_some() {
+        if self.standing(&mut table).is_some_and(|standing| standing.reply.receiver_count() == 1) {
             table.asks.remove(&self.id);
             table.send(farewell);
         }
