@@ -46,6 +46,17 @@ def pip_environment(name: str, *requirements: str, python: str | None = None) ->
     return _installed(name, (python, requirements), install) / "bin/python"
 
 
+def add_wheel(python: Path, wheel: Path) -> None:
+    """Installs a wheel in a `pip_environment`, once: another run may be using its library."""
+
+    def install(marker: Path) -> None:
+        _run(python, "-m", "pip", "install", "-q", "--force-reinstall", "--no-deps", wheel)
+        marker.mkdir()
+
+    contents = hashlib.sha256(wheel.read_bytes()).hexdigest()
+    _installed(f"{python.parents[1].name}/wheel", contents, install)
+
+
 def libtpu() -> Path:
     """libtpu.so, off every import path: it is for workload/without_network.sh alone to load."""
 

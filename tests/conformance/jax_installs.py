@@ -1,7 +1,6 @@
 """Environments with one version of JAX each, and the tpucache wheel as a user would install it."""
 
 import functools
-import subprocess
 import sys
 from pathlib import Path
 
@@ -21,7 +20,5 @@ def python_with_jax(version: str) -> Path:
     python = outside.pip_environment(f"jax-{version}", f"jax=={version}", ML_DTYPES, python=base)
     wheels = list((outside.ROOT / "target/wheels").glob("tpucache-*.whl"))
     assert wheels, "there is no wheel in target/wheels: run `make conformance`"
-    newest = max(wheels, key=lambda wheel: wheel.stat().st_mtime)
-    install = ("-m", "pip", "install", "-q", "--force-reinstall", "--no-deps", newest)
-    subprocess.run([python, *install], check=True, timeout=outside.INSTALL_SECONDS)
+    outside.add_wheel(python, max(wheels, key=lambda wheel: wheel.stat().st_mtime))
     return python
