@@ -33,6 +33,9 @@ impl Client {
 
     /// Starts a new epoch from the node, after the quorum is lost for good.
     pub async fn recover(&self, dry_run: bool) -> Result<v1::RecoverResponse> {
-        self.unary(|mut grpc| async move { grpc.recover(RecoverRequest { dry_run }).await }).await
+        self.unary(|mut grpc| async move {
+            grpc.recover(RecoverRequest { dry_run, ..Default::default() }).await
+        })
+        .await
     }
 }

@@ -37,6 +37,7 @@ impl Node {
             failure_domain: member.failure_domain,
             stable: member.stable,
             blobs,
+            ..NodeStatus::default()
         };
         let mut nodes: Vec<NodeStatus> = nodes.into_iter().map(describe).collect();
         nodes.sort_by(|a, b| (&a.name, !a.up).cmp(&(&b.name, !b.up)));
@@ -59,6 +60,7 @@ impl Node {
             blobs: usage.blobs,
             used_bytes: usage.used,
             capacity: self.me.capacity,
+            ..StatusResponse::default()
         }
     }
 
