@@ -20,14 +20,7 @@ LIBTPU = "libtpu==0.0.42.*"
 
 def conda(name: str, *packages: str) -> Path:
     """The prefix of an environment with these conda-forge packages; programs are in its bin/."""
-
-    def install(prefix: Path) -> None:
-        if not shutil.which("micromamba"):
-            raise RuntimeError(f"micromamba is needed to install {packages}: put it on PATH")
-        channel = ("--override-channels", "-c", "conda-forge")
-        _run("micromamba", "create", "-q", "-y", "-p", prefix, *channel, *packages)
-
-    return _installed(name, packages, install)
+    return _installed(name, packages, lambda prefix: _create_conda_environment(prefix, *packages))
 
 
 def pip_environment(name: str, *requirements: str, python: str | None = None) -> Path:
@@ -44,6 +37,20 @@ def pip_environment(name: str, *requirements: str, python: str | None = None) ->
         _run(directory / "bin/python", "-m", "pip", "install", "-q", *requirements)
 
     return _installed(name, (python, requirements), install) / "bin/python"
+
+
+def python_to_mount(name: str, python: str, *requirements: str, warm_up: str) -> Path:
+    """The prefix of a Python with these PyPI packages, which needs nothing else but glibc.
+
+    It is for read-only mounts, so `warm_up` is run once, to leave the bytecode that it needs.
+    """
+
+    def install(prefix: Path) -> None:
+        _create_conda_environment(prefix, f"python={python}", "pip", "libstdcxx")
+        _run(prefix / "bin/python", "-m", "pip", "install", "-q", "--no-compile", *requirements)
+        _run(prefix / "bin/python", "-I", "-c", warm_up)
+
+    return _installed(name, (python, requirements, warm_up), install)
 
 
 def add_wheel(python: Path, wheel: Path) -> None:
@@ -109,6 +116,13 @@ def _installed(name: str, recipe: object, install: Callable[[Path], None]) -> Pa
             install(directory)
             stamp.write(wanted)
     return directory
+
+
+def _create_conda_environment(prefix: Path, *packages: str) -> None:
+    if not shutil.which("micromamba"):
+        raise RuntimeError(f"micromamba is needed to install {packages}: put it on PATH")
+    channel = ("--override-channels", "-c", "conda-forge")
+    _run("micromamba", "create", "-q", "-y", "-p", prefix, *channel, *packages)
 
 
 def _run(*command: str | Path) -> None:
