@@ -39,6 +39,7 @@ class Node:
         self.env = dict(env or {})
         self.host = host
         self.credentials = credentials
+        self.rlimits: dict[str, int] = {}  # By the names of prlimit's options.
         self.data_dir = directory / name
         self.socket = directory / f"{name}.sock"
         self.log_file = directory / f"{name}.log"
@@ -95,6 +96,8 @@ class Node:
     def start(self, *, wait: bool = True) -> Self:
         assert not self.running, f"{self.name} is running already"
         command = [BINARY, *self.arguments]
+        if self.rlimits:
+            command[:0] = ["prlimit", *(f"--{name}={most}" for name, most in self.rlimits.items())]
         self.process = Process(command, self.log_file, env=self.env, enter=self.enter)
         return self.wait_ready() if wait else self
 
