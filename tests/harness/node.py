@@ -34,6 +34,7 @@ class Node:
         credentials: Credentials | None = None,
     ) -> None:
         self.name = name
+        self.binary = BINARY
         self.flags = list(flags)
         self.join = list(join)
         self.env = dict(env or {})
@@ -95,7 +96,7 @@ class Node:
 
     def start(self, *, wait: bool = True) -> Self:
         assert not self.running, f"{self.name} is running already"
-        command = [BINARY, *self.arguments]
+        command = [self.binary, *self.arguments]
         if self.rlimits:
             command[:0] = ["prlimit", *(f"--{name}={most}" for name, most in self.rlimits.items())]
         self.process = Process(command, self.log_file, env=self.env, enter=self.enter)
