@@ -3,8 +3,9 @@
 PYTHON ?= python3
 VENV := $(CURDIR)/.venv
 BIN := $(VENV)/bin
+IMAGE ?= tpucache:$(shell sed -n 's/^appVersion: //p' charts/*/Chart.yaml)
 
-.PHONY: build wheel lint test conformance demo bench clean
+.PHONY: build wheel image manifest lint test conformance e2e demo bench clean
 
 # The program, and the Python package installed in .venv in editable form.
 build: $(VENV)/installed
@@ -15,6 +16,17 @@ wheel: $(VENV)/installed
 	rm -rf target/wheels
 	cd python && $(BIN)/maturin build --release --quiet --interpreter $(BIN)/python
 
+# Needs buildah. The image is left in its store, and in target/image/tpucache.tar.
+image: build
+	rm -rf target/image && mkdir target/image
+	image/assemble target/image/rootfs
+	buildah build --quiet --build-context build=target/image --tag $(IMAGE) .
+	buildah push --quiet $(IMAGE) docker-archive:target/image/tpucache.tar:$(IMAGE)
+
+# manifests/operator.yaml, from the chart.
+manifest: $(VENV)/installed
+	PYTHONPATH=tests $(BIN)/python -m e2e.chart
+
 lint: $(VENV)/installed
 	cargo fmt --all --check
 	PYO3_PYTHON=$(BIN)/python cargo clippy --workspace --all-targets --locked -- --deny warnings
@@ -24,11 +36,15 @@ lint: $(VENV)/installed
 
 test: lint build
 	cargo test --locked
-	$(BIN)/pytest --numprocesses 2 tests --ignore tests/conformance
+	$(BIN)/pytest --numprocesses 2 tests --ignore tests/conformance --ignore tests/e2e
 
 # Slow checks against outside software, which they install under .tools.
 conformance: build wheel
 	$(BIN)/pytest --numprocesses 2 tests/conformance
+
+# The chart and the image on real Kubernetes. KIND=NAME uses that kind cluster instead of our own.
+e2e: image
+	$(BIN)/pytest tests/e2e --durations 10 $(if $(KIND),--kind $(KIND))
 
 demo: build
 	PYTHONPATH=tests $(BIN)/python -m demo

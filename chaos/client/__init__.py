@@ -1,0 +1,1 @@
+"""A client process: what it calls, and how it writes that down."""

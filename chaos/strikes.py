@@ -1,0 +1,92 @@
+"""Inflicts the faults of an episode on real nodes and clients, and lifts them again."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from harness import Cluster, Node, in_parallel
+
+from .clients import Client
+from .history import Fault, Journal
+from .schedule import CLIENT_KINDS, Episode, Kind, Strike
+
+WHOLE_WITHIN = 45
+
+
+def play(episode: Episode, cluster: Cluster, clients: Sequence[Client], journal: Journal) -> None:
+    """Returns once the cluster is whole again, and raises if it does not become so."""
+    voters = cluster.voters()
+    seats = voters + [node for node in cluster.nodes if node not in voters]
+
+    def carry_out(strike: Strike) -> Fault:
+        time.sleep(strike.after)
+        if strike.kind in CLIENT_KINDS:
+            client = clients[strike.seats[0]]
+            client.wait_until_busy()
+            victims, harm = [client.process], _harm_client(strike.kind, client)
+        else:
+            nodes = [seats[seat] for seat in strike.seats]
+            victims, harm = [node.name for node in nodes], _harm(strike.kind, nodes, cluster)
+        fault = journal.write(Fault(start=time.monotonic(), kind=strike.kind, victims=victims))
+        with harm:
+            # A killed client is replaced at once, as its calls end with it.
+            time.sleep(0 if strike.kind == Kind.KILL_CLIENT else strike.lasts)
+        fault.lifted = time.monotonic()
+        return journal.write(fault)
+
+    faults = in_parallel(carry_out, episode.strikes)
+    for node in cluster.nodes:
+        node.wait_ready(WHOLE_WITHIN)
+    cluster.settle(cluster.nodes, WHOLE_WITHIN)
+    for fault in faults:
+        fault.end = time.monotonic()
+        journal.write(fault)
+
+
+@contextmanager
+def _harm(kind: Kind, nodes: Sequence[Node], cluster: Cluster) -> Iterator[None]:
+    # Or a kill would hide a crash.
+    assert all(node.running for node in nodes), f"one of {nodes} has exited by itself"
+    hosts = [node.host for node in nodes if node.host]
+    match kind:
+        case Kind.PARTITION:
+            cluster.network.partition(*hosts)
+            yield
+            cluster.network.heal()
+        case Kind.SEVER:
+            hosts[0].ignore(hosts[1:])
+            yield
+            hosts[0].ignore([])
+        case Kind.FREEZE:
+            in_parallel(Node.freeze, nodes)
+            yield
+            in_parallel(Node.thaw, nodes)
+        case _:
+            in_parallel(ENDINGS[kind], nodes)
+            yield
+            for node in nodes:
+                node.start(wait=False)
+
+
+def _stop(node: Node) -> None:
+    status = node.stop()
+    assert status == 0, f"{node.name} answered SIGTERM with exit status {status}"
+
+
+ENDINGS: dict[Kind, Callable[[Node], object]] = {
+    Kind.KILL: Node.kill,
+    Kind.STOP: _stop,
+    Kind.WIPE: Node.wipe,
+}
+
+
+@contextmanager
+def _harm_client(kind: Kind, client: Client) -> Iterator[None]:
+    if kind == Kind.KILL_CLIENT:
+        client.worker.kill()
+        yield
+        client.start()
+    else:
+        client.worker.freeze()
+        yield
+        client.worker.thaw()
