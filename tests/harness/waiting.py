@@ -12,23 +12,27 @@ R = TypeVar("R")
 POLL_SECONDS = 0.05
 
 
-def wait_until(condition: Callable[[], T | None], what: str, timeout: float = 30) -> T:
+def wait_until(
+    condition: Callable[[], T | None], what: str, timeout: float = 30, poll: float = POLL_SECONDS
+) -> T:
     """Poll until `condition` returns something true, and return that."""
     deadline = time.monotonic() + timeout
     while not (result := condition()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"waited {timeout} s in vain until {what}")
-        time.sleep(POLL_SECONDS)
+        time.sleep(poll)
     return result
 
 
-def keeps(condition: Callable[[], object], what: str, seconds: float) -> None:
+def keeps(
+    condition: Callable[[], object], what: str, seconds: float, poll: float = POLL_SECONDS
+) -> None:
     """Fail if `condition` is ever false: the way to show that something does not happen."""
     deadline = time.monotonic() + seconds
     while condition():
         if time.monotonic() > deadline:
             return
-        time.sleep(POLL_SECONDS)
+        time.sleep(poll)
     raise AssertionError(f"it stopped being true that {what}")
 
 
