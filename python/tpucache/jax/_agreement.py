@@ -11,10 +11,10 @@ import jax
 import jaxlib.version
 from jax.stages import Lowered
 
-from .._errors import Disagreement, PermissionDenied, Unavailable
+from .._errors import Disagreement
 from . import _internals, _settings
-from ._journal import warn, warn_once
-from ._plugin import installed_client
+from ._journal import warn_once
+from ._plugin import installed_store
 
 # The settings of JAX's that reach XLA as options, and so leave no mark on the program.
 _COMPILER_SETTINGS = (
@@ -48,25 +48,16 @@ def agree_on(
     size = jax.process_count() if size is None else size
     if _settings.disabled() or (rank, size) == (0, 1):
         return
-    if not (client := installed_client()):
+    if not (store := installed_store()):
         warn_once("agree_on", "agree_on checks nothing, since the plugin is off: set TPUCACHE_ADDR")
         return
     job = name or _internals.job_id() or os.environ.get("TPUCACHE_JOB", "")
     value = json.dumps(_describe(lowered)).encode()
     try:
-        client.agree(
-            f"jax/agree_on/{job}",
-            rank=rank,
-            size=size,
-            value=value,
-            timeout=timeout,
-            warn_after=warn_after,
-        )
+        store.agree(f"jax/agree_on/{job}", rank, size, value, timeout, warn_after)
     except Disagreement as disagreement:
         disagreement.args = (_explain(disagreement.ranks_by_value),)
         raise
-    except (Unavailable, PermissionDenied) as error:
-        warn(f"agree_on could not check the program: {error}")
 
 
 def _describe(lowered: Lowered) -> dict[str, str]:

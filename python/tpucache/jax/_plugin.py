@@ -23,7 +23,7 @@ class _Plugin:
 
     def connect(self, client: Client) -> None:
         self.client = client
-        self._store = Store(client)
+        self.store = Store(client)
 
     def request(self, program: Program) -> Request | None:
         if _settings.caching_is_off():
@@ -33,7 +33,7 @@ class _Plugin:
             shared_by_jax = _settings.jax_flag("jax_share_binary_between_hosts")
             if not program.storable or (shared_by_jax and program.spans_processes):
                 return None
-            return Request(program, self._store, self._turns, self._journal)
+            return Request(program, self.store, self._turns, self._journal)
         except Exception as error:  # A misfit that no signature shows.
             _complain(self.client, repr(error))
             return None
@@ -66,8 +66,8 @@ def install(addr: str | None = None, token: str | None = None) -> bool:
         return True
 
 
-def installed_client() -> Client | None:
-    return _plugin.client if _plugin else None
+def installed_store() -> Store | None:
+    return _plugin.store if _plugin else None
 
 
 def _complain(client: Client, problem: str) -> None:

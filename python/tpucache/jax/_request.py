@@ -181,8 +181,8 @@ class Request:
         executable = self._share(fresh, seconds)
         self.close()  # The waiters need not sit through JAX's compression.
         self._program.write_as_jax_would(fresh, seconds)
-        spent = time.monotonic() - self._started
-        self._journal.record(self._program.name, "compiled", spent, self._why_compile)
+        # XLA's time alone: a long wait, or a node that hangs, has had its own warning.
+        self._journal.record(self._program.name, "compiled", seconds, self._why_compile)
         return executable
 
     def _share(self, fresh: Executable, seconds: float) -> Executable:
