@@ -5,7 +5,7 @@ VENV := $(CURDIR)/.venv
 BIN := $(VENV)/bin
 IMAGE ?= tpucache:$(shell sed -n 's/^appVersion: //p' charts/*/Chart.yaml)
 
-.PHONY: build wheel image manifest lint test conformance e2e demo bench clean
+.PHONY: build wheel image manifest lint test conformance e2e chaos demo bench clean
 
 # The program, and the Python package installed in .venv in editable form.
 build: $(VENV)/installed
@@ -45,6 +45,10 @@ conformance: build wheel
 # The chart and the image on real Kubernetes. KIND=NAME uses that kind cluster instead of our own.
 e2e: image
 	$(BIN)/pytest tests/e2e --durations 10 $(if $(KIND),--kind $(KIND))
+
+# Five nodes under faults, such as `make chaos SECONDS=1200 SEED=7`.
+chaos: build
+	PYTHONPATH=tests $(BIN)/python -m chaos $(if $(SECONDS),--seconds $(SECONDS)) $(if $(SEED),--seed $(SEED))
 
 demo: build
 	PYTHONPATH=tests $(BIN)/python -m demo
