@@ -1,5 +1,6 @@
 """One `tpucache serve`: its addresses, its data directory, and its life and deaths."""
 
+import contextlib
 import http.client
 import shutil
 from collections.abc import Sequence
@@ -189,6 +190,14 @@ class Node:
 
     def temporary_files(self) -> list[Path]:
         return sorted(self.data_dir.glob("tmp/*"))
+
+    def disk_use(self) -> int:
+        """The bytes that the data directory takes on its disk."""
+        used = 0
+        for file in self.data_dir.rglob("*"):
+            with contextlib.suppress(FileNotFoundError):
+                used += file.stat().st_blocks * 512
+        return used
 
     def log(self) -> str:
         """All that the node has logged, over all its starts."""
