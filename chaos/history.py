@@ -77,6 +77,8 @@ class Fault(Event):
     victims: list[str]
     """Nodes or, for a fault of a client, its process."""
     lifted: float = math.inf
+    spares_quorum: bool = False
+    """Whether a quorum is sure to outlive it, and all the faults that overlap it."""
 
 
 @dataclass(kw_only=True)

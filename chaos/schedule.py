@@ -63,6 +63,11 @@ class Episode:
     at: float
     strikes: tuple[Strike, ...]
 
+    def spares_quorum(self, voters: int) -> bool:
+        """Even a mirror counts as a loss, since it may have been given a vote by its turn."""
+        on_nodes = (strike for strike in self.strikes if strike.kind in NODE_KINDS)
+        return sum(1 if s.kind == Kind.SEVER else len(s.seats) for s in on_nodes) <= voters // 2
+
 
 @dataclass(frozen=True)
 class Schedule:

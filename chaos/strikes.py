@@ -27,7 +27,9 @@ def play(episode: Episode, cluster: Cluster, clients: Sequence[Client], journal:
         else:
             nodes = [seats[seat] for seat in strike.seats]
             victims, harm = [node.name for node in nodes], _harm(strike.kind, nodes, cluster)
-        fault = journal.write(Fault(start=time.monotonic(), kind=strike.kind, victims=victims))
+        fault = Fault(start=time.monotonic(), kind=strike.kind, victims=victims)
+        fault.spares_quorum = episode.spares_quorum(len(voters))
+        journal.write(fault)
         with harm:
             # A killed client is replaced at once, as its calls end with it.
             time.sleep(0 if strike.kind == Kind.KILL_CLIENT else strike.lasts)

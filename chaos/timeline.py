@@ -62,8 +62,11 @@ class Timeline:
             of_kind = (fault for fault in history.faults if fault.kind in kinds)
             return (fault for fault in of_kind if node is None or node in fault.victims)
 
+        def spanning(faults: Iterable[Fault]) -> Periods:
+            return Periods([(fault.start, fault.end + AFTERMATH) for fault in faults] + overloads)
+
         def until_healed(kinds: Collection[Kind], node: str | None = None) -> Periods:
-            return Periods([(f.start, f.end + AFTERMATH) for f in faults(kinds, node)] + overloads)
+            return spanning(faults(kinds, node))
 
         def wiped(node: str | None) -> Periods:
             return Periods((fault.start, fault.lifted) for fault in faults([Kind.WIPE], node))
@@ -76,10 +79,13 @@ class Timeline:
         """When any node or link was at fault. The rest of the time is calm."""
         self.any_fault = until_healed(list(Kind))
         """The same, with the faults of clients."""
+        self.quorum_at_risk = spanning(f for f in faults(NODE_KINDS) if not f.spares_quorum)
         self.out_of_reach = cache(partial(until_healed, NODE_KINDS))
         """When a given node, or its line to some other, was at fault."""
         self.down = cache(partial(until_healed, set(NODE_KINDS) - set(NETWORK_KINDS)))
         """When a given node's process was dead or frozen."""
+        self.cut_off = cache(partial(until_healed, NETWORK_KINDS))
+        """When a given node's line to some other was cut."""
         self.wiped = cache(wiped)
         """When a given node, or with `None` any, lost its disk."""
         self.stalled = cache(stalled)

@@ -14,7 +14,9 @@ from .calls import Caller
 # Sent inline; handed over as a file; and spread in several chunks.
 SIZES = {(16, 8_000): 90, (70_000, 130_000): 7, (300_000, 1_500_000): 3}
 COMPILE_SECONDS = (0.02, 0.4)
-COMPILE_TIMEOUT = 5
+COMPILE_TIMEOUT = 3
+# Keys, intermediates and values in a family of fingerprints. The checker's search grows with it.
+FAMILY = 3
 
 
 class Workload:
@@ -71,17 +73,20 @@ class Workload:
 
     def register(self) -> None:
         """A family has so few keys, intermediates and values that most of its calls compete."""
-        now = self._tick(2)
+        now = self._tick(1)
         if self.dice.random() < 0.25:
             earlier = now - self._age(now)
-            self.home.fingerprint(str(earlier), 10 * earlier + self.dice.randrange(4))
+            self.home.fingerprint(str(earlier), self._number(earlier))
             return
         family = str(now)
-        key, intermediate = (10 * now + self.dice.randrange(most) for most in (4, 6))
+        key, intermediate = self._number(now), self._number(now)
         if self.dice.random() < 0.8:
             self.home.register_key(family, key, intermediate)
-        self.home.register_value(family, intermediate, f"{family}-{self.dice.randrange(4)}")
+        self.home.register_value(family, intermediate, f"value {self._number(now)}")
         self.dice.choice(self.away).fingerprint(family, key)
+
+    def _number(self, family: int) -> int:
+        return FAMILY * family + self.dice.randrange(FAMILY)
 
     def _tick(self, seconds: float) -> int:
         return int((time.monotonic() - self.began) / seconds)

@@ -1,13 +1,14 @@
 """A call fails only for a reason, and a local hit needs nobody else.
 
-In calm nothing is `Unavailable`. In trouble, a running node still serves what is on its own disk,
-and `get_or_compile` still returns.
+While a quorum lives, a node that is not itself at fault never says `Unavailable`. Even without
+one, a running node serves what is on its own disk, and `get_or_compile` returns.
 """
 
 from collections.abc import Iterator
 
 from ..evidence import ENTRY_OPS, READS, Evidence, Judgement
 from ..history import CUT_OFF, Call
+from ..timeline import LONG_STALL, Timeline
 
 ANSWERS = {
     "lookup_uid": {"NotFound"},
@@ -26,15 +27,29 @@ def check(evidence: Evidence) -> Iterator[Judgement]:
         elif call.op == "compile":
             yield Judgement(call, None if call.ok else "it must compile if the cache cannot help")
         elif _had_no_excuse(evidence, call):
-            yield Judgement(call, "it failed with nothing at fault" if call.in_doubt else None)
+            yield Judgement(
+                call, "it failed although its node had a quorum in reach" if call.in_doubt else None
+            )
     for calls in evidence.history.by_subject(*ENTRY_OPS):
         yield from _local_hits(evidence, calls)
 
 
 def _had_no_excuse(evidence: Evidence, call: Call) -> bool:
-    # A node hangs up on a client that stands still.
-    frozen = evidence.timeline.stalled(call.process).seconds(call.start, call.end) > 1
-    return evidence.timeline.is_calm(call) and not frozen
+    timeline, span = evidence.timeline, (call.start, call.end)
+    return not (
+        timeline.quorum_at_risk.touch(*span)
+        or _has_no_sound_node(timeline, call)
+        # A node hangs up on a client that stands still.
+        or timeline.stalled(call.process).seconds(*span) >= LONG_STALL
+    )
+
+
+def _has_no_sound_node(timeline: Timeline, call: Call) -> bool:
+    """A client moves on from a node that is down, but not from one that is only cut off."""
+    span = call.start, call.end
+    at_fault = [timeline.out_of_reach(node).touch(*span) for node in call.nodes]
+    cut_off = any(timeline.cut_off(node).touch(*span) for node in call.nodes)
+    return cut_off or all(at_fault)
 
 
 def _local_hits(evidence: Evidence, calls: list[Call]) -> Iterator[Judgement]:

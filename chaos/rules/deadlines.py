@@ -9,8 +9,10 @@ from collections.abc import Iterator
 from ..evidence import MEETINGS, Evidence, Judgement
 from ..history import Call
 
-# For each address, the time in which the cache must help or say that it cannot.
+# The time in which the cache must help, or say that it cannot.
 ANSWER = 10.0
+# To find that a node hangs, before the next address is tried. `get_or_compile` gets no more.
+FAIL_OVER = 6.0
 SECOND_COPY = 20.0
 # After its timeout, a member may wait 8 s for its node to restart and 8 s more for a leader.
 MEETING_IN_TROUBLE = 16.0
@@ -29,7 +31,7 @@ def check(evidence: Evidence) -> Iterator[Judgement]:
 
 def _waits(evidence: Evidence, call: Call) -> list[tuple[float, float, float]]:
     """The stretches that the call spent in the cache, each with the time allowed for it."""
-    answer = ANSWER * len(call.nodes)
+    answer = ANSWER + (0 if call.op == "compile" else FAIL_OVER * (len(call.nodes) - 1))
     if call.op in MEETINGS:
         troubled = evidence.timeline.any_fault.touch(call.start, call.end)
         answer = answer + MEETING_IN_TROUBLE if troubled else MEETING_IN_CALM

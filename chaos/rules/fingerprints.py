@@ -34,6 +34,10 @@ class Table(NamedTuple):
         return paired if call.result.get("paired", True) else None
 
 
+World = tuple[Table, frozenset[str]]
+"""A table that there could be now, and the ids of the open calls that have acted on it."""
+
+
 def check(evidence: Evidence) -> Iterator[Judgement]:
     hits = [
         (call, call.args["key"], call.result["value"])
@@ -52,11 +56,11 @@ def _is_hit(call: Call) -> bool:
 
 
 def _family(evidence: Evidence, calls: list[Call]) -> Iterator[Judgement]:
-    """Keeps every table that the calls so far could have left, with the open calls that it has."""
+    """Goes through the calls as they end, and keeps the worlds in which each has acted by then."""
     # A hit may show a write that is still under way, so it is only held against the final table.
     hits = list(filter(_is_hit, calls))
     ordered = [c for c in calls if (c.ok or c.op != "fingerprint") and not _is_hit(c)]
-    worlds: set[tuple[Table, frozenset[str]]] = {(Table(), frozenset())}
+    worlds: set[World] = {(Table(), frozenset())}
     last_effect = evidence.timeline.last_effect
     pending = sorted(ordered, key=last_effect)
     while pending:
@@ -78,19 +82,25 @@ def _family(evidence: Evidence, calls: list[Call]) -> Iterator[Judgement]:
         yield Judgement(hit)
 
 
-def _explore(
-    worlds: set[tuple[Table, frozenset[str]]], open_calls: list[Call]
-) -> set[tuple[Table, frozenset[str]]]:
-    """The worlds, and all that follow from them as any of the open calls act in any order."""
-    found, frontier = set(worlds), list(worlds)
+def _explore(worlds: set[World], open_calls: list[Call]) -> set[World]:
+    """The worlds, and all that follow from them as any of the open calls act in any order.
+
+    Two things keep them few. A call that can answer without changing the table does so at once.
+    And a call in doubt is never marked as done, since acting again would change nothing.
+    """
+    found: set[World] = set()
+    frontier = list(worlds)
     while frontier:
         table, done = frontier.pop()
-        for call in open_calls:
-            after = None if call.id in done else table.after(call)
-            # A call in doubt that changes nothing might as well not have acted yet.
-            if after and (call.ok or after != table) and (after, done | {call.id}) not in found:
-                found.add((after, done | {call.id}))
-                frontier.append((after, done | {call.id}))
+        steps = [(call, table.after(call)) for call in open_calls if call.id not in done]
+        done |= {call.id for call, after in steps if call.ok and after == table}
+        if (table, done) not in found:
+            found.add((table, done))
+            frontier += [
+                (after, done | {call.id} if call.ok else done)
+                for call, after in steps
+                if after and after != table
+            ]
     return found
 
 

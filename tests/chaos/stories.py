@@ -73,8 +73,9 @@ class Story:
         args = {"round": 0, "rank": rank, "size": 2, "value": value or str(rank), "timeout": 1}
         return self.call(at, op, args, result, **how)
 
-    def fault(self, start, end, kind: Kind, victims: str) -> None:
-        fault = Fault(start=start, lifted=end, end=end, kind=kind, victims=victims.split(","))
+    def fault(self, start, end, kind: Kind, victims: str, **how) -> None:
+        nodes = victims.split(",")
+        fault = Fault(start=start, lifted=end, end=end, kind=kind, victims=nodes, **how)
         self._add(fault, "run")
 
     def sighting(self, at, holders: dict[str, str], call: str | None = None) -> None:

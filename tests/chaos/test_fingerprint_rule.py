@@ -1,7 +1,10 @@
 """The rule on fingerprints accepts every order that the calls allow, and no other."""
 
+import itertools
+
 import pytest
 
+from chaos.client.workload import FAMILY
 from chaos.schedule import Kind
 from tests.chaos.stories import UNKNOWN
 
@@ -61,3 +64,12 @@ def test_a_call_in_doubt_may_have_acted_or_not(paired, value):
     paired.fingerprint(5, 2, None)
     paired.fingerprint(20, 2, value)
     paired.is_sound()
+
+
+def test_a_family_full_of_calls_in_doubt_is_still_judged(story):
+    story.fault(0, 10, Kind.KILL, "n1")
+    for first, second in itertools.product(range(FAMILY), repeat=2):
+        story.register_key(1, first, second, **UNKNOWN)
+        story.register_value(1, first, str(second), **UNKNOWN)
+    story.fingerprint(20, 0, "1")
+    story.breaks("fingerprints", story.fingerprint(21, 1, "never registered"))

@@ -26,7 +26,7 @@ PLANTED = {
     "fingerprints": ("", "no order of the family's calls"),
     "rounds": ("meeting", "the function ran more than once"),
     "deadlines": ("meeting", "it waited"),
-    "availability": ("churn 2", "it failed with nothing at fault"),
+    "availability": ("churn 2", "had a quorum in reach"),
 }
 
 

@@ -56,6 +56,13 @@ def test_a_failure_in_calm_is_caught(story):
     story.breaks("availability", story.get(7, None, **UNKNOWN))
 
 
+def test_a_client_with_a_sound_node_and_a_quorum_must_be_served(story):
+    story.fault(0, 9, Kind.KILL, "n1", spares_quorum=True)
+    story.get(1, None, on="n1", **UNKNOWN)
+    story.is_sound()
+    story.breaks("availability", story.get(1, None, on="n1,n2", **UNKNOWN))
+
+
 def test_a_local_hit_needs_no_other_node(story):
     story.put(0, "a", copies="n1,n2")
     story.fault(1, 9, Kind.PARTITION, "n2,n3")
