@@ -1,4 +1,4 @@
-//! `tpucache put`, `get`, `rm` and `ls`.
+//! `tpucache put`, `get`, `rm`, `pin`, `unpin` and `ls`.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read};
@@ -132,6 +132,19 @@ impl Remove {
     }
 }
 
+#[derive(Args)]
+pub struct Pin {
+    key: String,
+}
+
+impl Pin {
+    pub async fn run(self, client: &Client, pinned: bool) -> Result<()> {
+        let key = self.key.as_str().into();
+        let found = if pinned { client.pin(&key).await? } else { client.unpin(&key).await? };
+        Ok(found.then_some(()).ok_or_else(|| missing(&self.key))?)
+    }
+}
+
 fn missing(key: &str) -> Error {
     Key::plain(key).map_or_else(|invalid| invalid, |key| Locator::Key(key).not_found())
 }
@@ -160,10 +173,14 @@ impl List {
                     entry.uid.to_string(),
                     output::size(entry.size),
                     output::age(entry.created_unix_ms),
+                    if entry.pinned { "pinned".into() } else { output::age(entry.used_unix_ms) },
                     shown(&key),
                 ]
             };
-            return Ok(output::table(["UID", "SIZE", "AGE", "KEY"], entries.into_iter().map(row))?);
+            return Ok(output::table(
+                ["UID", "SIZE", "AGE", "UNUSED", "KEY"],
+                entries.into_iter().map(row),
+            )?);
         }
         let object = |(key, entry): (Key, v1::EntryInfo)| {
             let part = |part: &str| (!part.is_empty()).then(|| part.to_owned());
@@ -173,6 +190,8 @@ impl List {
                 "size": entry.size,
                 "cores": entry.cores,
                 "created_unix_ms": entry.created_unix_ms,
+                "used_unix_ms": entry.used_unix_ms,
+                "pinned": entry.pinned,
                 "prefix": key.prefix(),
                 "session_handle": part(key.session_handle()),
                 "const_fingerprint": part(key.const_fingerprint()),

@@ -51,6 +51,10 @@ enum Command {
     Get(entries::Get),
     /// Remove an entry, or all with a prefix
     Rm(entries::Remove),
+    /// Keep an entry from being evicted or expiring
+    Pin(entries::Pin),
+    /// Let a pinned entry be evicted and expire again
+    Unpin(entries::Pin),
     /// List the entries
     Ls(entries::List),
     /// Show the node and its cluster
@@ -104,6 +108,8 @@ async fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Put(put) => put.run(&client()?).await,
         Command::Get(get) => get.run(&client()?).await,
         Command::Rm(remove) => remove.run(&client()?).await,
+        Command::Pin(pin) => pin.run(&client()?, true).await,
+        Command::Unpin(pin) => pin.run(&client()?, false).await,
         Command::Ls(list) => list.run(&client()?).await,
         Command::Status(status) => status.run(&client()?).await,
         Command::Fingerprint(fingerprint) => fingerprint.run(&client()?).await,

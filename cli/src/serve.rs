@@ -11,7 +11,8 @@ use clap::builder::BoolishValueParser;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tpucache_client::{Error, default_data_dir};
-use tpucache_node::{Config, Daemon, Ports, host_name};
+use tpucache_core::ClusterId;
+use tpucache_node::{Config, Daemon, INSPECTING_THREAD, Ports, host_name};
 
 use crate::output::parse_duration;
 
@@ -47,6 +48,9 @@ pub struct Serve {
     /// Peer addresses of any members. Without this, a node with no data founds a cluster
     #[arg(long, env = "TPUCACHE_JOIN", value_name = "ADDR,...", value_delimiter = ',', value_parser = peer_address)]
     join: Vec<String>,
+    /// Join or found only the cluster of this id [default: any, or a random one]
+    #[arg(long, env = "TPUCACHE_CLUSTER_ID", value_name = "ID")]
+    cluster_id: Option<String>,
     /// Space for programs, such as 500MB, 64MiB or 20Gi
     #[arg(long, env = "TPUCACHE_CAPACITY", value_name = "SIZE", default_value = "20GiB", value_parser = size)]
     capacity: u64,
@@ -59,6 +63,14 @@ pub struct Serve {
     /// While this node leads, it forgets a node that has been away for this long
     #[arg(long, env = "TPUCACHE_FORGET_AFTER", value_name = "TIME", default_value = "10m", value_parser = parse_duration)]
     forget_after: Duration,
+    /// While this node leads, it removes entries that go unused for this long; 0 is never
+    #[arg(long, env = "TPUCACHE_TIME_TO_LIVE", value_name = "TIME", default_value = "30d", value_parser = parse_duration)]
+    time_to_live: Duration,
+    /// Keeps entries and fingerprints beyond the cluster's life: gs://…, s3://… or file://…
+    ///
+    /// Give every node the same one. It is reached with the store's usual AWS_* or GOOGLE_* variables.
+    #[arg(long, env = "TPUCACHE_OBJECT_STORE", value_name = "URL")]
+    object_store: Option<String>,
     /// Holds ca.crt, tls.crt and tls.key, which are reread when they change
     #[arg(long, env = "TPUCACHE_TLS_DIR", value_name = "DIR")]
     tls_dir: Option<PathBuf>,
@@ -80,8 +92,10 @@ impl Serve {
         // A node that has lost one of its tasks is better restarted than left to limp.
         let report = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| {
-            report(panic);
-            std::process::abort();
+            if std::thread::current().name() != Some(INSPECTING_THREAD) {
+                report(panic);
+                std::process::abort();
+            }
         }));
         let most_files = getrlimit(Resource::Nofile).maximum;
         if let Err(error) =
@@ -123,7 +137,12 @@ impl Serve {
             tensorflow: self.tf_listen,
         });
         config.join = self.join.into_iter().filter(|address| !address.is_empty()).collect();
+        config.cluster_id = self.cluster_id.filter(|id| !id.is_empty()).map(ClusterId);
         config.forget_after = self.forget_after;
+        config.time_to_live = Some(self.time_to_live).filter(|span| !span.is_zero());
+        let url = self.object_store.filter(|url| !url.is_empty()).map(|url| url.parse());
+        config.object_store =
+            url.transpose().map_err(|error| Error::invalid(format!("--object-store: {error}")))?;
         config.tls_dir = self.tls_dir;
         config.token_file = self.token_file;
         config.read_token_file = self.read_token_file;

@@ -57,6 +57,15 @@ fn print(status: &StatusResponse, me: &NodeStatus, leader: Option<&str>) -> Resu
     line(format!("catalog   {} entries, {} fingerprints", status.entries, status.fingerprints))?;
     let [used, capacity] = [status.used_bytes, status.capacity].map(output::size);
     line(format!("store     {} blobs, {used} of {capacity}", status.blobs))?;
+    if let Some(bucket) = &status.object_store {
+        let state = match bucket.pending {
+            _ if !bucket.loaded => "being read".into(),
+            0 => "up to date".into(),
+            pending => format!("{pending} changes behind"),
+        };
+        let problem = bucket.problem.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
+        line(format!("bucket    {}, {state}{problem}", bucket.url))?;
+    }
     line("")?;
     let row = |node: &NodeStatus| {
         let state = match leader {
@@ -103,6 +112,11 @@ fn as_json(status: &StatusResponse, me: &NodeStatus, leader: Option<&str>) -> Va
             "failure_domain": node.failure_domain,
             "stable": node.stable,
             "blobs": node.blobs,
+            "last_copies": node.last_copies,
+            "caught_up": node.caught_up,
+            "leaving": node.leaving,
+            "hits": node.hits,
+            "misses": node.misses,
         })
     });
     let groups = status.groups.iter().map(|group| {
@@ -126,5 +140,14 @@ fn as_json(status: &StatusResponse, me: &NodeStatus, leader: Option<&str>) -> Va
         "blobs": status.blobs,
         "used_bytes": status.used_bytes,
         "capacity": status.capacity,
+        "catalog_bytes": status.catalog_bytes,
+        "hits": status.hits,
+        "misses": status.misses,
+        "object_store": status.object_store.as_ref().map(|bucket| json!({
+            "url": bucket.url,
+            "pending": bucket.pending,
+            "loaded": bucket.loaded,
+            "problem": bucket.problem,
+        })),
     })
 }

@@ -20,7 +20,7 @@ pub fn default_data_dir() -> Result<PathBuf> {
 
 /// The socket of that node.
 pub fn default_address() -> Result<String> {
-    Ok(Address::Unix(default_data_dir()?.join("tpucache.sock")).to_string())
+    Ok(Address::Unix(default_data_dir()?.join(tpucache_proto::local::SOCKET_NAME)).to_string())
 }
 
 pub fn parse_list(list: &str) -> Result<Vec<Address>> {

@@ -1,5 +1,6 @@
 //! Claiming a key: its value, the lease to compile it, or neither.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -12,6 +13,7 @@ use tpucache_proto::v1::claim_request::{Release, Start, Step};
 use tpucache_proto::v1::claim_response::Answer;
 use tpucache_proto::v1::{ClaimRequest, ClaimResponse};
 
+use crate::endpoint::Endpoint;
 use crate::failover::{Failure, Grpc};
 use crate::{Client, Found, Key};
 
@@ -57,6 +59,7 @@ pub enum Wait {
 pub struct Lease(Option<(Call, tokio::runtime::Handle)>);
 
 struct Call {
+    endpoint: Arc<Endpoint>,
     requests: mpsc::Sender<Step>,
     answers: Streaming<ClaimResponse>,
 }
@@ -77,12 +80,16 @@ impl Drop for Lease {
 }
 
 impl Call {
-    async fn start(mut grpc: Grpc, start: Start) -> Result<(Call, Answer), Failure> {
+    async fn start(
+        mut grpc: Grpc,
+        endpoint: Arc<Endpoint>,
+        start: Start,
+    ) -> Result<(Call, Answer), Failure> {
         let (requests, queued) = mpsc::channel(1);
         let steps = futures::stream::iter([Step::Start(start)]).chain(ReceiverStream::new(queued));
         let answers =
             grpc.claim(steps.map(|step| ClaimRequest { step: Some(step) })).await?.into_inner();
-        let mut call = Call { requests, answers };
+        let mut call = Call { endpoint, requests, answers };
         call.answer().await.map(|answer| (call, answer))
     }
 
@@ -144,9 +151,8 @@ impl Client {
         };
         let (mut reconnect_until, mut lost_entries) = (Instant::now(), 0);
         'connect: while lost_entries < ATTEMPTS {
-            let started =
-                timeout(FIRST_ANSWER_WITHIN, self.call(|grpc, _| Call::start(grpc, start.clone())))
-                    .await;
+            let starting = self.call(|grpc, endpoint| Call::start(grpc, endpoint, start.clone()));
+            let started = timeout(FIRST_ANSWER_WITHIN, starting).await;
             let late = |_| {
                 Error::unavailable(format!(
                     "the cache did not answer within {FIRST_ANSWER_WITHIN:?}"
@@ -191,7 +197,8 @@ impl Client {
                 };
                 answer = match next {
                     Err(_) => return Ok(Claim::Declined(Declined::Timeout { holder })),
-                    Ok(Err(Failure::Unreachable(_))) => {
+                    Ok(Err(Failure::Unreachable(why))) => {
+                        call.endpoint.broke_off(why);
                         reconnect_until = Instant::now() + RECONNECT_FOR;
                         continue 'connect;
                     }

@@ -10,15 +10,18 @@ use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType, sockopt};
 use tokio::net::{TcpStream, UnixStream};
+use tokio::sync::watch;
+use tokio::task::AbortHandle;
 use tokio_rustls::TlsConnector;
 use tonic::transport::{self, Channel};
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_client::HealthClient;
 use tpucache_proto::local::Connection;
 use tpucache_proto::v1::{LocalRequest, LocalResponse, local_response};
-use tpucache_proto::{Io, status, tls};
+use tpucache_proto::{Io, tls};
 
 use crate::address::Address;
+use crate::failover::Failure;
 use crate::fork;
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(3);
@@ -27,7 +30,7 @@ const HOT_ANSWER_WITHIN: Duration = Duration::from_secs(2);
 const PING_EVERY: Duration = Duration::from_secs(1);
 const PONG_WITHIN: Duration = Duration::from_secs(3);
 const PROBE_EVERY: Duration = Duration::from_millis(250);
-const AT_ONCE: Duration = Duration::from_secs(1);
+pub const AT_ONCE: Duration = Duration::from_secs(1);
 const IDLE_CONNECTIONS: usize = 32;
 
 pub struct Endpoint {
@@ -35,7 +38,14 @@ pub struct Endpoint {
     ca_file: Option<PathBuf>,
     channel: OnceLock<Channel>,
     idle: Mutex<Vec<Connection>>,
-    outage: Mutex<Option<Outage>>,
+    health: watch::Sender<Health>,
+}
+
+#[derive(Default)]
+struct Health {
+    outage: Option<Outage>,
+    /// Runs from an outage or a doubt until the node answers.
+    probe: Option<AbortHandle>,
 }
 
 #[derive(Clone)]
@@ -59,37 +69,71 @@ impl Endpoint {
             ca_file,
             channel: OnceLock::new(),
             idle: Mutex::default(),
-            outage: Mutex::default(),
+            health: watch::Sender::default(),
         }
     }
 
     pub fn channel(&self) -> Channel {
-        let channel = self.channel.get_or_init(|| {
-            let (address, ca_file) = (self.address.clone(), self.ca_file.clone());
-            let connector = tower::service_fn(move |_| connect(address.clone(), ca_file.clone()));
-            transport::Endpoint::from_static("http://tpucache")
-                .http2_keep_alive_interval(PING_EVERY)
-                .keep_alive_timeout(PONG_WITHIN)
-                .connect_timeout(CONNECT_WITHIN)
-                .connect_with_connector_lazy(connector)
-        });
-        channel.clone()
+        self.channel.get_or_init(|| self.new_channel()).clone()
+    }
+
+    fn new_channel(&self) -> Channel {
+        let (address, ca_file) = (self.address.clone(), self.ca_file.clone());
+        let connector = tower::service_fn(move |_| connect(address.clone(), ca_file.clone()));
+        transport::Endpoint::from_static("http://tpucache")
+            .http2_keep_alive_interval(PING_EVERY)
+            .keep_alive_timeout(PONG_WITHIN)
+            .connect_timeout(CONNECT_WITHIN)
+            .connect_with_connector_lazy(connector)
     }
 
     pub fn outage(&self) -> Option<Outage> {
-        self.outage.lock().clone()
+        self.health.borrow().outage.clone()
+    }
+
+    /// Returns the reason once the node is known to hang, whichever call found that out.
+    pub async fn found_hanging(&self) -> String {
+        let mut health = self.health.subscribe();
+        loop {
+            let outage = health.borrow_and_update().outage.clone();
+            if let Some(Outage { why, hangs: true }) = outage {
+                return why;
+            }
+            health.changed().await.expect("the endpoint outlives this call");
+        }
     }
 
     pub fn answered(&self) {
-        *self.outage.lock() = None;
+        self.health.send_if_modified(|health| {
+            std::mem::take(health).probe.inspect(AbortHandle::abort).is_some()
+        });
     }
 
     /// Passes the node over until a probe in the background finds it answering again.
-    pub fn failed(self: &Arc<Self>, outage: Outage) {
+    pub fn failed(self: &Arc<Self>, mut outage: Outage) {
         self.idle.lock().clear();
-        if self.outage.lock().replace(outage).is_none() {
-            tokio::spawn(probe(Arc::downgrade(self)));
-        }
+        self.health.send_modify(|health| {
+            // A call that joins a connection just before its ping runs out fails at once.
+            outage.hangs |= health.outage.as_ref().is_some_and(|known| known.hangs);
+            health.outage = Some(outage);
+            self.start_probe(health);
+        });
+    }
+
+    /// For a stream that was open a long time. If the node has only died, the probe soon says so.
+    pub fn broke_off(self: &Arc<Self>, why: String) {
+        self.failed(Outage { why, hangs: true });
+    }
+
+    /// Finds out in the background whether the node answers.
+    pub fn doubt(self: &Arc<Self>) {
+        self.health.send_modify(|health| self.start_probe(health));
+    }
+
+    fn start_probe(self: &Arc<Self>, health: &mut Health) {
+        health.probe.get_or_insert_with(|| {
+            tokio::spawn(probe(Arc::downgrade(self), self.new_channel())).abort_handle()
+        });
     }
 
     /// Makes a hot call, and blocks for it. `None` means "ask over gRPC", which reports any error.
@@ -107,21 +151,19 @@ impl Endpoint {
     }
 }
 
-async fn probe(endpoint: Weak<Endpoint>) {
-    while let Some(channel) = endpoint
-        .upgrade()
-        .filter(|endpoint| endpoint.outage().is_some())
-        .map(|endpoint| endpoint.channel())
-    {
+/// It has a channel to itself, so the time that a check takes to fail is all its own.
+async fn probe(endpoint: Weak<Endpoint>, channel: Channel) {
+    let mut node = HealthClient::new(channel);
+    loop {
         let started = Instant::now();
-        let checked = HealthClient::new(channel).check(HealthCheckRequest::default()).await;
+        let checked = node.check(HealthCheckRequest::default()).await.map_err(Failure::from);
+        let Some(endpoint) = endpoint.upgrade() else { return };
         // Being refused for want of a token is an answer too.
-        let answers = checked.err().is_none_or(|status| status::decode(&status).is_some());
-        if let Some(endpoint) = endpoint.upgrade() {
-            let mut outage = endpoint.outage.lock();
-            *outage =
-                outage.take().filter(|_| !answers).map(|outage| Outage::since(started, outage.why));
-        }
+        let Err(Failure::Unreachable(why)) = checked else { return endpoint.answered() };
+        endpoint.health.send_modify(|health| {
+            health.outage = health.probe.is_some().then(|| Outage::since(started, why));
+        });
+        drop(endpoint);
         tokio::time::sleep(PROBE_EVERY).await;
     }
 }

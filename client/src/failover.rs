@@ -18,7 +18,7 @@ use tpucache_proto::v1::{LocalRequest, local_request, local_response};
 
 use crate::Client;
 use crate::address::Address;
-use crate::endpoint::{Endpoint, Outage};
+use crate::endpoint::{AT_ONCE, Endpoint, Outage};
 
 pub type Grpc = CacheClient<InterceptedService<Channel, Bearer>>;
 
@@ -88,17 +88,16 @@ impl Client {
         let mut complaints = Vec::new();
         for (mut outage, endpoint) in order {
             // A first failure that comes at once may only be the connection to an earlier process.
-            let attempts =
-                outage.as_ref().map_or(2, |outage| usize::from(!(outage.hangs && self.impatient)));
-            for _ in 0..attempts {
-                let grpc = CacheClient::with_interceptor(endpoint.channel(), bearer.clone());
+            for _ in 0..if outage.is_none() { 2 } else { 1 } {
+                let grpc = CacheClient::with_interceptor(endpoint.channel(), bearer.clone())
+                    .max_decoding_message_size(limits::MESSAGE_BYTES);
                 let started = Instant::now();
-                match attempt(
-                    grpc.max_decoding_message_size(limits::MESSAGE_BYTES),
-                    endpoint.clone(),
-                )
-                .await
-                {
+                let answer = tokio::select! {
+                    biased;
+                    why = self.give_up_on(endpoint), if self.impatient => Err(Failure::Unreachable(why)),
+                    answer = attempt(grpc, endpoint.clone()) => answer,
+                };
+                match answer {
                     Err(Failure::Unreachable(why)) => {
                         if outage.insert(Outage::since(started, why)).hangs {
                             break;
@@ -110,16 +109,30 @@ impl Client {
                     }
                 }
             }
-            complaints.extend(
-                outage.as_ref().map(|outage| format!("{} ({})", endpoint.address, outage.why)),
-            );
-            outage.filter(|_| attempts > 0).into_iter().for_each(|outage| endpoint.failed(outage));
+            if let Some(outage) = outage {
+                complaints.push(format!("{} ({})", endpoint.address, outage.why));
+                endpoint.failed(outage);
+            }
         }
         Err(Failure::Unreachable(format!(
             "cannot reach a node at {}{}",
             complaints.join(" or "),
             self.hint()
         )))
+    }
+
+    /// Returns once the node is known to hang. While it is slow the others are probed, so that a
+    /// list of nodes that all hang takes hardly longer to get through than one.
+    async fn give_up_on(&self, endpoint: &Arc<Endpoint>) -> String {
+        if let Ok(why) = tokio::time::timeout(AT_ONCE, endpoint.found_hanging()).await {
+            return why;
+        }
+        for other in &self.shared.endpoints {
+            if !Arc::ptr_eq(other, endpoint) {
+                other.doubt();
+            }
+        }
+        endpoint.found_hanging().await
     }
 
     /// A call with one request and one response.

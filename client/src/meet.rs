@@ -1,5 +1,6 @@
 //! Barriers, rendezvous and agreements: one arrival, kept through every retry.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -14,11 +15,14 @@ use tpucache_proto::v1::meet_request::{Arrive, GiveUp, Step};
 use tpucache_proto::v1::meet_response::Event;
 use tpucache_proto::v1::{DescribeGroupRequest, MeetRequest, MeetResponse, local_request};
 
+use crate::endpoint::Endpoint;
 use crate::failover::{Failure, Grpc};
 use crate::{Client, random_id};
 
 /// Time for a node to restart. A round waits about as long for a member that it needs.
 const RECONNECT_FOR: Duration = Duration::from_secs(8);
+/// With the time that it takes to notice a freeze, this stays under 10 s.
+const RECONNECT_IMPATIENTLY_FOR: Duration = Duration::from_secs(4);
 const RECONNECT_EVERY: Duration = Duration::from_millis(100);
 const WARN_AGAIN_AFTER: Duration = Duration::from_secs(60);
 const DESCRIBE_WITHIN: Duration = Duration::from_secs(1);
@@ -142,16 +146,20 @@ impl Client {
                     );
                 }
                 Err(Failure::Answer(error)) => return Err(error),
-                Err(Failure::Unreachable(_)) => call = self.attend(&member).await?,
+                Err(Failure::Unreachable(why)) => {
+                    call.endpoint.broke_off(why);
+                    call = self.attend(&member).await?;
+                }
             }
         }
     }
 
     /// Opens the call, or opens it again, through whichever node answers.
     async fn attend(&self, member: &Member) -> Result<Call> {
-        let until = Instant::now() + RECONNECT_FOR;
+        let until =
+            Instant::now() + if self.impatient { RECONNECT_IMPATIENTLY_FOR } else { RECONNECT_FOR };
         loop {
-            match self.call(|grpc, _| member.open(grpc)).await {
+            match self.call(|grpc, endpoint| member.open(grpc, endpoint)).await {
                 Err(Failure::Unreachable(_)) if Instant::now() < until => {
                     sleep(RECONNECT_EVERY).await
                 }
@@ -193,14 +201,14 @@ impl Member {
         Arrive::new(self.id, &Arrival { out_of_touch, ..self.arrival.clone() })
     }
 
-    async fn open(&self, mut grpc: Grpc) -> Result<Call, Failure> {
+    async fn open(&self, mut grpc: Grpc, endpoint: Arc<Endpoint>) -> Result<Call, Failure> {
         let arrive = Step::Arrive(self.arrive());
         let (requests, queued) = mpsc::channel(2);
         let steps = futures::stream::iter([arrive].into_iter().chain(self.said.clone()))
             .chain(ReceiverStream::new(queued));
         let events =
             grpc.meet(steps.map(|step| MeetRequest { step: Some(step) })).await?.into_inner();
-        Ok(Call { requests, events })
+        Ok(Call { endpoint, requests, events })
     }
 
     /// If the call has broken, its next event says so.
@@ -211,6 +219,7 @@ impl Member {
 }
 
 struct Call {
+    endpoint: Arc<Endpoint>,
     requests: mpsc::Sender<Step>,
     events: Streaming<MeetResponse>,
 }

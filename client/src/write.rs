@@ -1,4 +1,4 @@
-//! Putting and removing entries.
+//! Putting, removing and pinning entries.
 
 use bytes::Bytes;
 use futures::stream;
@@ -6,7 +6,7 @@ use tpucache_core::{Notes, Result, Uid, limits};
 use tpucache_proto::PIECE_BYTES;
 use tpucache_proto::v1::put_request::Part;
 use tpucache_proto::v1::remove_request::Which;
-use tpucache_proto::v1::{PutHeader, PutRequest, RemoveRequest};
+use tpucache_proto::v1::{PinRequest, PutHeader, PutRequest, RemoveRequest};
 
 use crate::read::found;
 use crate::{Client, Key, Value, new_request_id};
@@ -88,6 +88,26 @@ impl Client {
     pub async fn remove_prefix(&self, prefix: &str) -> Result<u64> {
         limits::KEY.check(prefix.len() as u64)?;
         self.remove_which(Which::Prefix(prefix.into())).await
+    }
+
+    /// Keeps the key's entry from being evicted or expiring. Returns whether there is one.
+    pub async fn pin(&self, key: &Key) -> Result<bool> {
+        self.set_pinned(key, true).await
+    }
+
+    /// Returns whether the key has an entry.
+    pub async fn unpin(&self, key: &Key) -> Result<bool> {
+        self.set_pinned(key, false).await
+    }
+
+    async fn set_pinned(&self, key: &Key, pinned: bool) -> Result<bool> {
+        let pin = async |client: Client, name: tpucache_core::Key| {
+            let request =
+                &PinRequest { key: Some((&name).into()), pinned, request_id: new_request_id() };
+            let response = client.unary(|mut grpc| async move { grpc.pin(request.clone()).await });
+            Ok(response.await?.found.then_some(()))
+        };
+        Ok(self.by_either_name(key, pin).await?.is_some())
     }
 
     async fn remove_which(&self, which: Which) -> Result<u64> {

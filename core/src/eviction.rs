@@ -1,10 +1,19 @@
-//! Which blobs a node gives up when its store is over its capacity.
-
-use std::collections::HashMap;
+//! Which blobs a node gives up when it needs room.
 
 use lru::LruCache;
 
+use crate::tally::Tally;
 use crate::{Blob, Digest};
+
+/// What it would cost to lose one node's copy of a blob.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Worth {
+    /// Another node keeps the blob, or the bucket does.
+    Spare,
+    MaybeLast,
+    /// It is never evicted.
+    Pinned,
+}
 
 /// The blobs of one store in order of use, each with what the store knows of it.
 pub struct Ledger<T> {
@@ -12,12 +21,12 @@ pub struct Ledger<T> {
     used: u64,
     blobs: LruCache<Digest, (u64, T)>,
     /// Blobs that a put, a fetch or a reader is relying on. They need not be stored yet.
-    holds: HashMap<Digest, u32>,
+    holds: Tally<Digest>,
 }
 
 impl<T> Ledger<T> {
     pub fn new(capacity: u64) -> Self {
-        Ledger { capacity, used: 0, blobs: LruCache::unbounded(), holds: HashMap::new() }
+        Ledger { capacity, used: 0, blobs: LruCache::unbounded(), holds: Tally::default() }
     }
 
     pub fn used(&self) -> u64 {
@@ -61,34 +70,33 @@ impl<T> Ledger<T> {
     }
 
     pub fn hold(&mut self, digest: Digest) {
-        *self.holds.entry(digest).or_default() += 1;
+        self.holds.add(digest);
     }
 
     pub fn release(&mut self, digest: Digest) {
-        match self.holds.get_mut(&digest) {
-            Some(count) if *count > 1 => *count -= 1,
-            _ => drop(self.holds.remove(&digest)),
-        }
+        self.holds.subtract(digest);
     }
 
     pub fn is_held(&self, digest: Digest) -> bool {
-        self.holds.contains_key(&digest)
+        self.holds.get(digest) > 0
     }
 
-    /// The blobs to remove to get back within the capacity: the least recently used, and those
-    /// that may be last copies only if the spare ones do not suffice.
-    pub fn victims(&self, is_spare: impl Fn(Digest) -> bool) -> Vec<Digest> {
-        let mut excess = self.used.saturating_sub(self.capacity);
+    pub fn excess(&self) -> u64 {
+        self.used.saturating_sub(self.capacity)
+    }
+
+    /// The blobs to remove to free so many bytes, as far as that can be done: the least recently
+    /// used, and those that may be last copies only if the spare ones do not suffice.
+    pub fn victims(&self, mut excess: u64, worth: impl Fn(Blob) -> Worth) -> Vec<Blob> {
         let mut victims = Vec::new();
-        for spare in [true, false] {
-            let mut candidates = self
-                .blobs()
-                .filter(|blob| !self.is_held(blob.digest) && is_spare(blob.digest) == spare);
+        for cheapest in [Worth::Spare, Worth::MaybeLast] {
+            let mut candidates =
+                self.blobs().filter(|blob| !self.is_held(blob.digest) && worth(*blob) == cheapest);
             while excess > 0
                 && let Some(blob) = candidates.next()
             {
                 excess = excess.saturating_sub(blob.size);
-                victims.push(blob.digest);
+                victims.push(blob);
             }
         }
         victims

@@ -21,9 +21,8 @@ pub struct Key {
 impl Key {
     pub fn new(prefix: String, session_handle: String, const_fingerprint: String) -> Result<Key> {
         limits::KEY.check_nonempty(prefix.len() as u64)?;
-        limits::KEY
-            .check((prefix.len() + session_handle.len() + const_fingerprint.len()) as u64)?;
-        Ok(Key { prefix, session_handle, const_fingerprint })
+        let key = Key { prefix, session_handle, const_fingerprint };
+        limits::KEY.check(key.size()).map(|()| key)
     }
 
     pub fn plain(prefix: impl Into<String>) -> Result<Key> {
@@ -49,6 +48,11 @@ impl Key {
 
     pub fn const_fingerprint(&self) -> &str {
         &self.const_fingerprint
+    }
+
+    /// The bytes in all of its parts.
+    pub fn size(&self) -> u64 {
+        (self.prefix.len() + self.session_handle.len() + self.const_fingerprint.len()) as u64
     }
 
     pub fn is_plain(&self) -> bool {

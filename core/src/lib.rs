@@ -16,6 +16,7 @@ pub mod limits;
 pub mod meeting;
 mod member;
 pub mod recovery;
+mod tally;
 mod time;
 pub mod uplink;
 

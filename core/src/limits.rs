@@ -21,8 +21,9 @@ pub const GROUP_VALUE: Limit = Limit::bytes("a rendezvous value", 64 << 10);
 pub const GROUP_VALUES: Limit = Limit::bytes("the sum of a rendezvous's values", 64 << 20);
 pub const GROUP_RESULT: Limit = Limit::bytes("a rendezvous result", 1 << 20);
 pub const LABEL: Limit = Limit::bytes("a node's name or failure domain", 255);
+pub const CLUSTER_ID: Limit = Limit::bytes("a cluster id", 255);
 
-/// Bytes in the catalog. Past this, the oldest entries are forgotten.
+/// Bytes in the catalog. Past this, the least recently used entries are forgotten.
 pub const CATALOG_BYTES: u64 = 256 << 20;
 /// Nodes in a cluster.
 pub const NODES: usize = 8192;

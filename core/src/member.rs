@@ -12,7 +12,7 @@ pub const OLDEST_PROTOCOL: u32 = 1;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Member {
     pub id: NodeId,
-    /// Counts the node's starts, so that of two addresses for it the newer one is known.
+    /// Grows with each start, so that of two addresses for it the newer one is known.
     pub start: u64,
     pub name: String,
     pub address: String,

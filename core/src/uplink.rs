@@ -35,8 +35,20 @@ pub enum Up {
     Replayed,
     Ping {
         room: u64,
+        lookups: Lookups,
     },
+    /// Workers have had hits on these entries.
+    Used(Vec<Uid>),
     CopyFailed(Digest),
+    /// Why the node could not read from the bucket.
+    BucketFailed(String),
+}
+
+/// How a node's lookups have ended since it started.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Lookups {
+    pub hits: u64,
+    pub misses: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -46,6 +58,8 @@ pub enum Ask {
     Sync,
     /// Is there such an entry, with all of its blobs within reach?
     Resolve(Locator),
+    /// The same, but with no look into the bucket, which must never delay a put.
+    Taken(Key),
     Claim(Claim),
     /// Where can this blob be fetched? Stands while the download lasts.
     Source {
@@ -101,6 +115,8 @@ pub enum Answer {
     },
     LetGo,
     Source(Member),
+    /// No node can give the blob, but the bucket can.
+    Bucket,
     Durable(bool),
     /// The arrival is still in no round.
     Waiting,
@@ -114,9 +130,22 @@ pub enum Answer {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Overview {
     pub leader: Option<NodeId>,
-    /// Each node with the number of blobs that it holds.
-    pub nodes: Vec<(Contact, u64)>,
+    pub nodes: Vec<NodeReport>,
     pub groups: Vec<Attendance>,
+    /// Why the bucket cannot be read, or else written.
+    pub bucket_problem: Option<String>,
+}
+
+/// How things stand with one node.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NodeReport {
+    pub contact: Contact,
+    pub blobs: u64,
+    /// Blobs that would be lost with it.
+    pub last_copies: u64,
+    pub caught_up: bool,
+    pub leaving: bool,
+    pub lookups: Lookups,
 }
 
 impl Answer {
@@ -127,6 +156,7 @@ impl Answer {
             Answer::Granted
                 | Answer::HeldBy { waiting: true, .. }
                 | Answer::Source(_)
+                | Answer::Bucket
                 | Answer::Waiting
                 | Answer::Run(_)
         )

@@ -6,46 +6,22 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tpucache_core::catalog::Catalog;
-use tpucache_core::{ClusterId, Epoch, NodeId};
+use tpucache_core::{ClusterId, Epoch};
 
-use crate::data_dir::DataDir;
-use crate::leader;
+use crate::identity::{self, Identity};
 use crate::node::{Node, blocking, until};
-use crate::raft::{Consensus, Snapshots, encode_origin};
-
-const IDENTITY_FILE: &str = "identity.json";
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Identity {
-    pub node: NodeId,
-    pub starts: u64,
-    /// Writing this file is the moment at which a node enters an epoch.
-    cluster: Option<ClusterId>,
-    epoch: Option<Epoch>,
-}
-
-impl Identity {
-    /// Makes the node's id if it has none, and counts this start.
-    pub fn start(dir: &DataDir) -> Result<Identity> {
-        let new =
-            || Identity { node: NodeId(rand::random()), starts: 0, cluster: None, epoch: None };
-        let mut identity = dir.read(IDENTITY_FILE)?.unwrap_or_else(new);
-        identity.starts += 1;
-        dir.write(IDENTITY_FILE, &identity)?;
-        Ok(identity)
-    }
-}
+use crate::raft::{Consensus, Snapshots, create_log, encode_origin};
+use crate::{damage, leader};
 
 pub struct Cluster {
     identity: Mutex<Identity>,
-    /// Absent before the node has joined, and for a moment between two epochs.
+    /// Absent before the node has joined, between two epochs, and while its log cannot be written.
     pub consensus: watch::Sender<Option<Arc<Consensus>>>,
     /// The highest epoch that a peer has spoken of.
     rumour: watch::Sender<Option<(ClusterId, Epoch)>>,
-    switching: tokio::sync::Mutex<()>,
+    pub switching: tokio::sync::Mutex<()>,
 }
 
 impl Cluster {
@@ -56,6 +32,11 @@ impl Cluster {
             rumour: watch::Sender::new(None),
             switching: tokio::sync::Mutex::new(()),
         }
+    }
+
+    /// The cluster that the node is of, or has been told to be of.
+    pub fn id(&self) -> Option<ClusterId> {
+        self.identity.lock().cluster.clone()
     }
 
     pub fn belonging(&self) -> Option<(ClusterId, Epoch)> {
@@ -94,24 +75,30 @@ impl Cluster {
     }
 }
 
-/// Opens the epoch that the node was in. One with no data founds a cluster, unless it is to join.
+/// Opens the epoch that the node was in. One with no data founds a cluster, unless it knows of one.
 pub async fn resume(node: &Arc<Node>) -> Result<()> {
     match node.cluster.belonging() {
         Some((cluster, epoch)) => start(node, cluster, epoch).await,
-        None if node.config.join.is_empty() => {
-            found(node, Catalog::default(), None).await.map(drop)
+        None if damage::has_peers(
+            &node.config,
+            &node.contacts.borrow(),
+            Some(node.me.id),
+            &node.me.address,
+        ) =>
+        {
+            Ok(())
         }
-        None => Ok(()),
+        None => found(node, Catalog::default(), Epoch::after(None, rand::random())).await,
     }
 }
 
-/// Starts an epoch after `previous`, from this catalog and with this node as its only voter.
-pub async fn found(node: &Arc<Node>, catalog: Catalog, previous: Option<Epoch>) -> Result<Epoch> {
+/// Starts an epoch from this catalog, with this node as its only voter.
+pub async fn found(node: &Arc<Node>, catalog: Catalog, epoch: Epoch) -> Result<()> {
     let _alone = node.cluster.switching.lock().await;
-    let (cluster, ours) = node.cluster.belonging().unzip();
-    ensure!(ours <= previous, "the node entered a newer epoch meanwhile");
-    let cluster = cluster.unwrap_or_else(|| ClusterId(format!("{:032x}", rand::random::<u128>())));
-    let epoch = Epoch::after(previous, rand::random());
+    let ours = node.cluster.belonging().map(|(_, ours)| ours);
+    ensure!(ours < Some(epoch), "the node entered a newer epoch meanwhile");
+    let random = || ClusterId(format!("{:032x}", rand::random::<u128>()));
+    let cluster = node.cluster.id().unwrap_or_else(random);
     let founder = node.clone();
     blocking(move || {
         let origin = encode_origin(founder.me.id, &catalog)?;
@@ -119,7 +106,7 @@ pub async fn found(node: &Arc<Node>, catalog: Catalog, previous: Option<Epoch>) 
     })
     .await?;
     tracing::info!(%cluster, %epoch, "founding an epoch");
-    enter(node, cluster, epoch).await.map(|()| epoch)
+    enter(node, cluster, epoch).await
 }
 
 /// Enters every newer epoch that the node hears of. It keeps its blobs and drops its Raft state.
@@ -150,9 +137,10 @@ async fn enter(node: &Arc<Node>, cluster: ClusterId, epoch: Epoch) -> Result<()>
         };
         let writer = node.clone();
         blocking(move || {
+            create_log(&epoch_folder(&writer, epoch)?)?;
             writer
                 .dir
-                .write(IDENTITY_FILE, &identity)
+                .write(identity::FILE, &identity)
                 .map(|()| *writer.cluster.identity.lock() = identity)
         })
         .await?;
@@ -161,7 +149,7 @@ async fn enter(node: &Arc<Node>, cluster: ClusterId, epoch: Epoch) -> Result<()>
     switch.await.inspect_err(|error| node.fail(format!("cannot enter epoch {epoch}: {error:#}")))
 }
 
-async fn start(node: &Arc<Node>, cluster: ClusterId, epoch: Epoch) -> Result<()> {
+pub async fn start(node: &Arc<Node>, cluster: ClusterId, epoch: Epoch) -> Result<()> {
     let folder = epoch_folder(node, epoch)?;
     let consensus = Arc::new(Consensus::start(node, cluster, epoch, &folder).await?);
     for other in

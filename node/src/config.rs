@@ -5,7 +5,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use tpucache_core::limits;
+use tpucache_core::{ClusterId, limits};
+use tpucache_proto::local;
+
+use crate::BucketUrl;
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -19,7 +22,11 @@ pub struct Config {
     /// Without ports, the node serves its socket and has no peers.
     pub ports: Option<Ports>,
     pub join: Vec<String>,
+    /// The only cluster that the node may join or found.
+    pub cluster_id: Option<ClusterId>,
     pub forget_after: Duration,
+    pub time_to_live: Option<Duration>,
+    pub object_store: Option<BucketUrl>,
     pub tls_dir: Option<PathBuf>,
     pub token_file: Option<PathBuf>,
     pub read_token_file: Option<PathBuf>,
@@ -37,12 +44,10 @@ pub struct Ports {
 }
 
 impl Config {
-    pub const SOCKET_NAME: &str = "tpucache.sock";
-
     /// A node on its own, with a socket in its data directory and no port.
     pub fn new(data_dir: PathBuf, name: String) -> Config {
         Config {
-            socket: data_dir.join(Config::SOCKET_NAME),
+            socket: data_dir.join(local::SOCKET_NAME),
             data_dir,
             failure_domain: name.clone(),
             name,
@@ -50,7 +55,10 @@ impl Config {
             capacity: 20 << 30,
             ports: None,
             join: Vec::new(),
+            cluster_id: None,
             forget_after: Duration::from_secs(600),
+            time_to_live: Some(Duration::from_secs(30 * 86_400)),
+            object_store: None,
             tls_dir: None,
             token_file: None,
             read_token_file: None,
@@ -64,6 +72,9 @@ impl Config {
         limits::LABEL
             .check_nonempty(self.failure_domain.len() as u64)
             .context("--failure-domain")?;
+        if let Some(ClusterId(id)) = &self.cluster_id {
+            limits::CLUSTER_ID.check_nonempty(id.len() as u64).context("--cluster-id")?;
+        }
         ensure!(self.capacity > 0, "--capacity must be more than zero");
         let Some(ports) = self.ports.as_ref().filter(|_| !self.insecure) else { return Ok(()) };
         let (tls, tokens) = (self.tls_dir.is_some(), self.has_tokens());

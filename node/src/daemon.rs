@@ -4,28 +4,32 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use tokio::sync::{Semaphore, watch};
+use futures::future::BoxFuture;
+use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tpucache_core::uplink::Ask;
-use tpucache_core::{Member, PROTOCOL, limits};
+use tpucache_core::{Member, PROTOCOL};
 
-use crate::calls::{InProcess, UPLOADS_AT_ONCE};
-use crate::cluster::{self, Cluster, Identity};
+use crate::bucket::Bucket;
+use crate::calls::InProcess;
+use crate::cluster::{self, Cluster};
 use crate::config::Config;
 use crate::data_dir::DataDir;
+use crate::identity::Identity;
 use crate::node::{Node, blocking, new_request_id, until};
 use crate::secrets::{self, Secrets};
 use crate::serve::{Listeners, SocketFile};
 use crate::store::Store;
 use crate::uplink::{self, Patience};
-use crate::{keeper, leader, peer};
+use crate::{damage, keeper, leader, log_outage, peer};
 
 /// A starting node waits this long to hear what it missed, and then serves what it had.
 const CATCH_UP_WITHIN: Duration = Duration::from_secs(2);
 const GREET_WITHIN: Duration = Duration::from_millis(500);
-/// A preempted pod has 15 s.
+/// A preempted pod has 15 s for both.
+const FLUSH_WITHIN: Duration = Duration::from_secs(4);
 const HAND_OVER_WITHIN: Duration = Duration::from_secs(8);
 /// Time for an election, should this node's own departure cause one.
 const LEADERLESS_WHILE_STOPPING: Duration = Duration::from_millis(1500);
@@ -38,9 +42,16 @@ pub struct Daemon {
 
 impl Daemon {
     /// Returns once the node serves workers.
-    pub async fn start(config: Config) -> Result<Daemon> {
+    pub fn start(config: Config) -> BoxFuture<'static, Result<Daemon>> {
+        // Boxed, or all that it spawns would be compiled again in the caller's crate.
+        Box::pin(Daemon::start_up(config))
+    }
+
+    async fn start_up(config: Config) -> Result<Daemon> {
         config.check()?;
         let secrets = Secrets::load(&config)?;
+        let bucket =
+            config.object_store.clone().map(Bucket::open).transpose().context("--object-store")?;
         let dir = DataDir::open(&config.data_dir)?;
         let listeners = Listeners::bind(&config).await?;
         let address = match (
@@ -53,7 +64,8 @@ impl Daemon {
             }
             (bound, None) => bound.map(|bound| bound.to_string()).unwrap_or_default(),
         };
-        let node = Arc::new(blocking(move || assemble(config, dir, secrets, address)).await?);
+        let node =
+            Arc::new(blocking(move || assemble(config, dir, secrets, bucket, address)).await?);
         let daemon = Daemon { _socket: listeners.serve(&node)?, node };
         let node = &daemon.node;
         if !node.config.has_tokens() {
@@ -68,6 +80,7 @@ impl Daemon {
         }
         cluster::resume(node).await?;
         node.spawn(cluster::follow_epochs(node.clone()));
+        node.spawn(log_outage::outlast(node.clone()));
         node.spawn(uplink::keep_linked(node.clone()));
         node.spawn(keeper::keep(node.clone()));
         node.spawn(peer::save_contacts(node.clone()));
@@ -76,6 +89,8 @@ impl Daemon {
         {
             // A round trip, after which the leader has taken in the replay and counts on this node.
             drop(timeout_at(catch_up_by, node.query(Ask::Sync, Patience::Normal)).await);
+            let loaded = node.replica.wait_for(|catalog| catalog.backlog().is_loaded());
+            drop(timeout_at(catch_up_by, loaded).await);
         }
         let keeper = node.clone();
         blocking(move || keeper.tidy()).await;
@@ -85,7 +100,7 @@ impl Daemon {
     }
 
     pub fn lookup(&self) -> InProcess {
-        InProcess { node: self.node.clone(), limit: limits::PROGRAM.most }
+        InProcess(self.node.clone())
     }
 
     /// Returns only if the node cannot go on.
@@ -93,10 +108,18 @@ impl Daemon {
         anyhow!(until(&self.node.failure, Option::clone).await)
     }
 
-    /// Hands over the node's leadership, vote and last copies as far as time allows, and stops.
+    /// Lets the bucket catch up, hands over the node's leadership, vote and last copies as far as
+    /// time allows, and stops.
     pub async fn stop(self) {
         let node = &self.node;
         node.ready.send_replace(false);
+        // The whole cluster may be stopping, and the bucket is then all that is left.
+        if node.uplink.leader().is_some() {
+            let flushed = node.replica.wait_for(|catalog| catalog.backlog().count() == 0);
+            if timeout(FLUSH_WITHIN, flushed).await.is_err() {
+                tracing::warn!("stopping before the object store has caught up");
+            }
+        }
         let alone = node.contacts.borrow().iter().all(|contact| contact.member.id == node.me.id);
         if !alone
             && let Ok(mut leave) = node.uplink.ask(
@@ -131,14 +154,24 @@ impl Drop for Daemon {
 }
 
 /// Blocks.
-fn assemble(config: Config, dir: DataDir, secrets: Secrets, address: String) -> Result<Node> {
-    let identity = Identity::start(&dir)?;
+fn assemble(
+    config: Config,
+    dir: DataDir,
+    secrets: Secrets,
+    bucket: Option<Bucket>,
+    address: String,
+) -> Result<Node> {
+    // The store comes first, since what a crash left in it may be what fills the disk.
     let store = Store::open(dir.folder("blobs")?, dir.folder("tmp")?, config.capacity)
         .context("cannot open the blob store")?;
+    let contacts = peer::load_contacts(&dir);
+    let known =
+        damage::sound_identity(&dir, |id| damage::has_peers(&config, &contacts, id, &address))?;
+    let identity = Identity::start(&dir, known, config.cluster_id.as_ref())?;
     Ok(Node {
         me: Member {
             id: identity.node,
-            start: identity.starts,
+            start: identity.start,
             name: config.name.clone(),
             address,
             failure_domain: config.failure_domain.clone(),
@@ -146,7 +179,7 @@ fn assemble(config: Config, dir: DataDir, secrets: Secrets, address: String) -> 
             capacity: config.capacity,
             protocol: PROTOCOL,
         },
-        contacts: watch::Sender::new(peer::load_contacts(&dir)),
+        contacts: watch::Sender::new(contacts),
         config,
         dir,
         secrets,
@@ -156,7 +189,8 @@ fn assemble(config: Config, dir: DataDir, secrets: Secrets, address: String) -> 
         cluster: Cluster::new(identity),
         uplink: Default::default(),
         downloads: Default::default(),
-        uploads: Semaphore::new(UPLOADS_AT_ONCE),
+        bucket,
+        usage: Default::default(),
         tenure: watch::Sender::new(None),
         ready: watch::Sender::new(false),
         failure: watch::Sender::new(None),

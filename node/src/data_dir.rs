@@ -46,7 +46,10 @@ impl DataDir {
             Some(text) => check_format(&String::from_utf8_lossy(&text)).with_context(failed)?,
             // The node empties `tmp` and deletes blobs, so it must not adopt a stranger's.
             None if ["blobs", "raft", "tmp"].iter().any(|name| root.join(name).exists()) => {
-                bail!("{}: it has a blobs, raft or tmp folder, but no `format` file", failed())
+                bail!(
+                    "{}: it has a blobs, raft or tmp folder, but no `format` file: if it is tpucache's, write `tpucache {FORMAT}` into one",
+                    failed()
+                )
             }
             None => write_atomically(&format, format!("tpucache {FORMAT}\n").as_bytes())
                 .with_context(failed)?,
@@ -54,22 +57,20 @@ impl DataDir {
         Ok(DataDir { root: root.into(), _lock: lock })
     }
 
-    /// A folder that only the node's user can enter, since other users come for the socket.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.root.join(name)
+    }
+
     pub fn folder(&self, name: &str) -> Result<PathBuf> {
-        let path = self.root.join(name);
-        let made = DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&path)
-            .and_then(|()| sync_parent(&path));
-        made.with_context(|| format!("cannot make {}", path.display()))?;
+        let path = self.path(name);
+        make_folder(&path).with_context(|| format!("cannot make {}", path.display()))?;
         Ok(path)
     }
 
     pub fn read<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
         let path = self.root.join(name);
         let read = || {
-            Ok::<_, io::Error>(
+            anyhow::Ok(
                 read_if_present(&path)?.map(|json| serde_json::from_slice(&json)).transpose()?,
             )
         };
@@ -91,7 +92,9 @@ fn check_format(text: &str) -> Result<()> {
                 "it has format {version}, which is newer than this build's {FORMAT}: upgrade tpucache"
             )
         }
-        _ => bail!("its `format` file names no format of tpucache's"),
+        _ => bail!(
+            "its `format` file names no format of tpucache's: if it is damaged, write `tpucache {FORMAT}` into it"
+        ),
     }
 }
 
@@ -100,6 +103,27 @@ pub fn read_if_present(path: &Path) -> io::Result<Option<Vec<u8>>> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         read => read.map(Some),
     }
+}
+
+/// Deletes a file, or a folder with all that is in it.
+pub fn remove_if_present(path: &Path) -> io::Result<()> {
+    match fs::symlink_metadata(path) {
+        Ok(found) if found.is_dir() => fs::remove_dir_all(path),
+        Ok(_) => fs::remove_file(path),
+        Err(_) => Ok(()),
+    }
+}
+
+/// Makes a folder that only the node's user can enter, since other users come for the socket. A
+/// stray file in its place is deleted.
+pub fn make_folder(path: &Path) -> io::Result<()> {
+    if path.is_dir() {
+        return Ok(());
+    } else if path.is_file() {
+        fs::remove_file(path)?;
+    }
+    DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+    sync_parent(path)
 }
 
 /// After a crash the file holds the old bytes or the new. One writer at a time.

@@ -1,14 +1,17 @@
 //! Keeps the store, the catalog and the leader in step: reports holdings, sweeps, evicts, scrubs.
 
 use std::collections::HashSet;
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytesize::ByteSize;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tpucache_core::catalog::{Catalog, Change, Outcome, Turnover};
+use tpucache_core::eviction::Worth;
 use tpucache_core::uplink::Up;
-use tpucache_core::{Digest, Slots};
+use tpucache_core::{Blob, Digest, Slots};
 
 use crate::node::{Node, blocking};
 use crate::raft::Observer;
@@ -77,13 +80,51 @@ impl Node {
             let orphans = std::mem::take(&mut *self.keeper.orphans.lock());
             orphans.into_iter().for_each(|digest| self.remove_if_orphan(digest));
         }
-        let victims = {
-            let (catalog, spare) = (self.replica.read(), self.keeper.spare.lock());
-            self.store.victims(|digest| {
-                catalog.blobs().slot(digest).is_some_and(|slot| spare.contains(slot))
-            })
-        };
-        victims.into_iter().for_each(|digest| drop(self.store.remove_unless_held(digest)));
+        self.evict(self.victims(self.store.excess()));
+    }
+
+    /// Sees to it that the disk can take so many bytes. It evicts only if that is enough. Blocks.
+    pub fn make_room(&self, size: u64) -> io::Result<()> {
+        if self.store.disk()?.shortage(size) == 0 {
+            return Ok(());
+        }
+        let _alone = self.keeper.tidying.lock();
+        let disk = self.store.disk()?;
+        let victims = self.victims(disk.shortage(size));
+        if victims.iter().map(|blob| blob.size).sum::<u64>() < disk.shortage(size) {
+            let [free, size] = [disk.free, size].map(ByteSize);
+            let why = format!("it has {free} free, too little for {size} and the log's reserve");
+            return Err(io::Error::new(io::ErrorKind::StorageFull, why));
+        }
+        self.evict(victims);
+        Ok(())
+    }
+
+    /// The bytes of the capacity that pinned blobs take, besides these.
+    pub fn pinned_bytes(&self, except: impl Fn(Digest) -> bool) -> u64 {
+        let catalog = self.replica.read();
+        let pinned = catalog.blobs().pinned().filter(|blob| !except(blob.digest));
+        pinned.filter(|blob| self.store.contains(blob.digest)).map(|blob| blob.size).sum()
+    }
+
+    /// The bytes that the store can take without evicting.
+    pub fn room(&self) -> u64 {
+        self.store.usage().room.min(self.store.disk().map_or(0, |disk| disk.for_blobs()))
+    }
+
+    fn victims(&self, bytes: u64) -> Vec<Blob> {
+        let (catalog, spare) = (self.replica.read(), self.keeper.spare.lock());
+        let is_spare = |slot| spare.contains(slot);
+        self.store.victims(bytes, |blob| match blob {
+            _ if catalog.blobs().is_pinned(blob) => Worth::Pinned,
+            _ if catalog.blobs().slot(blob.digest).is_some_and(is_spare) => Worth::Spare,
+            _ if catalog.backlog().is_saved(blob.digest) => Worth::Spare,
+            _ => Worth::MaybeLast,
+        })
+    }
+
+    fn evict(&self, victims: Vec<Blob>) {
+        victims.into_iter().for_each(|blob| drop(self.store.remove_unless_held(blob.digest)));
         self.report_holdings();
     }
 

@@ -2,13 +2,17 @@
 //!
 //! [`Daemon::start`] runs a node inside the calling process, on its Tokio runtime.
 
+mod bucket;
 mod calls;
 mod cluster;
 mod config;
 mod daemon;
+mod damage;
 mod data_dir;
+mod identity;
 mod keeper;
 mod leader;
+mod log_outage;
 mod node;
 mod peer;
 mod raft;
@@ -19,8 +23,11 @@ mod serve;
 mod store;
 mod transfer;
 mod uplink;
+mod usage;
 
+pub use bucket::BucketUrl;
 pub use calls::InProcess;
 pub use config::{Config, Ports};
 pub use daemon::{Daemon, host_name};
 pub use data_dir::InUse;
+pub use raft::INSPECTING_THREAD;

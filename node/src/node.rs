@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tpucache_core::contacts::Contacts;
 use tpucache_core::{Member, RequestId, Time};
 
+use crate::bucket::Bucket;
 use crate::cluster::Cluster;
 use crate::config::Config;
 use crate::data_dir::DataDir;
@@ -19,6 +20,7 @@ use crate::secrets::Secrets;
 use crate::store::Store;
 use crate::transfer::Downloads;
 use crate::uplink::Uplink;
+use crate::usage::Usage;
 
 /// Locks are taken in the order replica, tenure, uplink, store, and never held across an `await`.
 pub struct Node {
@@ -33,7 +35,8 @@ pub struct Node {
     pub contacts: watch::Sender<Contacts>,
     pub uplink: Uplink,
     pub downloads: Downloads,
-    pub uploads: Semaphore,
+    pub bucket: Option<Bucket>,
+    pub usage: Usage,
     /// Present while this node leads and has a quorum.
     pub tenure: watch::Sender<Option<Arc<Tenure>>>,
     /// Whether workers should be sent here.

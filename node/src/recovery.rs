@@ -10,8 +10,8 @@ use openraft::{EntryPayload, LogIndexOptionExt};
 use tpucache_core::catalog::{Catalog, Turnover};
 use tpucache_core::recovery::{Position, Testimony, choose_source};
 use tpucache_core::uplink::SILENCE;
-use tpucache_core::{Error, Member, NodeId, Result};
-use tpucache_proto::v1::RecoverResponse;
+use tpucache_core::{Epoch, Error, Member, NodeId, Result};
+use tpucache_proto::v1::{RecoverRequest, RecoverResponse};
 
 use crate::cluster;
 use crate::node::{Node, blocking, now};
@@ -21,7 +21,15 @@ use crate::raft::{decode_catalog, encode_origin};
 const ASKED_AT_ONCE: usize = 256;
 const ANSWER_WITHIN: Duration = Duration::from_secs(2);
 
-pub async fn recover(node: &Arc<Node>, dry_run: bool) -> Result<RecoverResponse> {
+pub async fn recover(node: &Arc<Node>, request: RecoverRequest) -> Result<RecoverResponse> {
+    let (ours, given) =
+        (node.cluster.belonging().map(|(_, ours)| ours), request.epoch.map(Epoch::from));
+    if let Some(expected) = request.node_id.map(NodeId).filter(|&expected| expected != node.me.id) {
+        let why = format!("this is node {}, and not {expected}", node.me.id);
+        return Err(Error::FailedPrecondition(why));
+    } else if given.is_some() && given == ours {
+        return Ok(RecoverResponse { epoch: request.epoch, ..RecoverResponse::default() });
+    }
     let started = Instant::now();
     let (source, silent_nodes) = loop {
         let (witnesses, silent) = survey(node).await;
@@ -43,14 +51,18 @@ pub async fn recover(node: &Arc<Node>, dry_run: bool) -> Result<RecoverResponse>
         silent_nodes,
         epoch: None,
     };
-    if !dry_run {
+    let previous = source
+        .position
+        .map(|position| position.epoch)
+        .max(node.cluster.belonging().map(|(_, ours)| ours));
+    let epoch = given.unwrap_or_else(|| Epoch::after(previous, rand::random()));
+    if let Some(later) = previous.filter(|&previous| previous >= epoch) {
+        return Err(Error::FailedPrecondition(format!("a node is in epoch {later} already")));
+    }
+    if !request.dry_run {
         catalog.recover(now());
-        let previous = source
-            .position
-            .map(|position| position.epoch)
-            .max(node.cluster.belonging().map(|(_, epoch)| epoch));
-        response.epoch =
-            Some(cluster::found(node, catalog, previous).await.map_err(failed)?.into());
+        cluster::found(node, catalog, epoch).await.map_err(failed)?;
+        response.epoch = Some(epoch.into());
         node.uplink.wait_for_leader(SILENCE).await;
     }
     Ok(response)

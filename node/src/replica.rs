@@ -26,6 +26,17 @@ impl Replica {
         until(&self.applied, |applied| applied.filter(|&applied| applied >= index)).await;
     }
 
+    pub fn changes(&self) -> watch::Receiver<Option<u64>> {
+        self.applied.subscribe()
+    }
+
+    pub async fn wait_for(&self, condition: impl Fn(&Catalog) -> bool) {
+        let mut changes = self.changes();
+        while !condition(&self.read()) {
+            changes.changed().await.expect("the replica owns the sender");
+        }
+    }
+
     pub fn advance<T>(&self, index: Option<u64>, change: impl FnOnce(&mut Catalog) -> T) -> T {
         let mut catalog = self.catalog.write();
         let result = change(&mut catalog);

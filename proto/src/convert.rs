@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use tpucache_core::catalog::Listing;
 use tpucache_core::meeting::{Arrival, Attendance, Disagreement, Kind, Stage};
-use tpucache_core::{Entry, Epoch, Error, Key, Locator, Program, ProgramRef, Programs};
+use tpucache_core::{Epoch, Error, Key, Locator, Program, ProgramRef, Programs};
 use tpucache_core::{RequestId, Result, Target, Uid};
 
 use crate::v1::{self, get_request, meet_request, meet_response};
@@ -78,9 +79,11 @@ impl From<&Programs<u64>> for v1::PutHeader {
     }
 }
 
-impl From<&Entry> for v1::EntryInfo {
-    fn from(entry: &Entry) -> v1::EntryInfo {
+impl From<&Listing> for v1::EntryInfo {
+    fn from(Listing { entry, used, pinned }: &Listing) -> v1::EntryInfo {
         v1::EntryInfo {
+            pinned: *pinned,
+            used_unix_ms: used.0,
             key: Some((&entry.key).into()),
             uid: entry.uid.0,
             size: entry.size(),

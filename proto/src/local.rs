@@ -12,6 +12,8 @@ use prost::Message;
 use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 
+/// In a node's data directory, unless it is told otherwise.
+pub const SOCKET_NAME: &str = "tpucache.sock";
 /// Ends with the protocol's version. HTTP/2 opens with `PRI`, so one byte tells them apart.
 pub const PREFACE: &[u8; 8] = b"tpucach1";
 
@@ -116,13 +118,38 @@ mod tests {
     use std::os::fd::AsFd;
 
     use proptest::prelude::*;
+    use proptest::sample::Index;
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::v1::LocalRequest;
+    use crate::v1::local_request::Call;
+    use crate::v1::meet_request::Arrive;
+    use crate::v1::{LocalRequest, RegisterValueRequest};
 
     fn request(token: String) -> LocalRequest {
         LocalRequest { token, call: None }
+    }
+
+    fn any_request() -> impl Strategy<Value = LocalRequest> {
+        let call = prop_oneof![
+            any::<u64>().prop_map(Call::LookupFingerprint),
+            any::<(u64, Vec<u8>)>().prop_map(|(intermediate, value)| {
+                Call::RegisterValue(RegisterValueRequest {
+                    intermediate,
+                    value: value.into(),
+                    ..Default::default()
+                })
+            }),
+            any::<(String, u32, Option<u32>)>().prop_map(|(name, size, rank)| Call::Barrier(
+                Arrive { name, size, rank, ..Arrive::default() }
+            )),
+        ];
+        (any::<String>(), prop::option::of(call))
+            .prop_map(|(token, call)| LocalRequest { token, call })
+    }
+
+    fn framed(request: &LocalRequest) -> Vec<u8> {
+        [&(request.encoded_len() as u32).to_le_bytes()[..], &request.encode_to_vec()].concat()
     }
 
     proptest! {
@@ -138,14 +165,49 @@ mod tests {
 
         #[test]
         fn a_frame_is_whole_only_at_its_last_byte(token: String) {
-            let body = request(token.clone()).encode_to_vec();
-            let frame = [&(body.len() as u32).to_le_bytes()[..], &body, &[0]].concat();
+            let frame = [framed(&request(token.clone())), vec![0]].concat();
             for cut in 0..frame.len() - 1 {
                 prop_assert!(matches!(parse::<LocalRequest>(&frame[..cut]), Ok(Parsed::Needs(_))));
             }
             prop_assert_eq!(parse(&frame[..frame.len() - 1]).unwrap(), Parsed::Whole(request(token)));
             prop_assert!(parse::<LocalRequest>(&frame).is_err());
         }
+
+        #[test]
+        fn a_request_with_altered_bytes_is_refused_or_is_a_request_too(
+            request in any_request(),
+            changes in prop::collection::vec(any::<(Index, u8)>(), 1..4),
+        ) {
+            let mut frame = framed(&request);
+            changes.into_iter().for_each(|(place, byte)| *place.get_mut(&mut frame) = byte);
+            match parse::<LocalRequest>(&frame) {
+                Ok(Parsed::Whole(read)) => prop_assert_eq!(parse(&framed(&read)).unwrap(), Parsed::Whole(read)),
+                Ok(Parsed::Needs(bytes)) => prop_assert!(bytes > frame.len()),
+                Err(error) => prop_assert_eq!(error.kind(), io::ErrorKind::InvalidData),
+            }
+        }
+
+        #[test]
+        fn a_request_arrives_whole_however_it_is_cut_and_never_if_it_breaks_off(
+            request in any_request(),
+            piece in 1..64_usize,
+            breaks_off: Option<Index>,
+        ) {
+            let mut bytes = [&PREFACE[..], &framed(&request)].concat();
+            bytes.truncate(breaks_off.map_or(usize::MAX, |place| place.index(bytes.len())));
+            let (mut near, far) = UnixStream::pair().unwrap();
+            std::thread::spawn(move || bytes.chunks(piece).try_for_each(|piece| near.write_all(piece)));
+            let received = Connection::accept(far).and_then(|mut far| far.receive::<LocalRequest>());
+            let expected = breaks_off.map_or(Ok(request), |_| Err(io::ErrorKind::UnexpectedEof));
+            prop_assert_eq!(received.map(|(request, _)| request).map_err(|error| error.kind()), expected);
+        }
+    }
+
+    #[test]
+    fn a_frame_may_have_its_limit_and_not_a_byte_more() {
+        let header = |length: usize| parse::<LocalRequest>(&(length as u32).to_le_bytes());
+        assert_eq!(header(FRAME_BYTES).unwrap(), Parsed::Needs(HEADER + FRAME_BYTES));
+        assert!(header(FRAME_BYTES + 1).is_err());
     }
 
     #[test]

@@ -109,6 +109,18 @@ impl Client {
         self.run(py, async |cache| cache.remove(&key).await)
     }
 
+    /// Keeps the key's entry from being evicted or expiring. Returns whether there is one.
+    fn pin(&self, py: Python<'_>, key: Any) -> Result<bool> {
+        let key = key::key(key)?;
+        self.run(py, async |cache| cache.pin(&key).await)
+    }
+
+    /// Returns whether the key has an entry.
+    fn unpin(&self, py: Python<'_>, key: Any) -> Result<bool> {
+        let key = key::key(key)?;
+        self.run(py, async |cache| cache.unpin(&key).await)
+    }
+
     /// The key's value, which one worker of the cluster compiles while the others wait.
     ///
     /// It raises only what `compile` raises, and `InvalidArgument`. If the cache cannot help, or

@@ -2,13 +2,18 @@
 
 use std::collections::HashMap;
 
+use super::Listing;
+use crate::tally::Tally;
 use crate::{Blob, Digest, Entry, Slot};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct BlobTable {
     rows: HashMap<Digest, Row>,
     blobs: HashMap<Slot, Blob>,
+    /// The references that come from pinned entries.
+    pins: Tally<Blob>,
     next_slot: Slot,
+    bytes: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -38,34 +43,72 @@ impl BlobTable {
         entry.blobs().filter_map(|blob| self.slot(blob.digest))
     }
 
-    pub(super) fn add_reference(&mut self, blob: Blob, turnover: &mut Turnover) {
-        let row = self.rows.entry(blob.digest).or_insert_with(|| {
-            let slot = self.next_slot;
-            self.next_slot += 1;
-            self.blobs.insert(slot, blob);
-            turnover.added.push(blob.digest);
-            Row { slot, references: 0 }
-        });
-        row.references += 1;
+    pub fn count(&self) -> usize {
+        self.rows.len()
     }
 
-    pub(super) fn drop_reference(&mut self, digest: Digest, turnover: &mut Turnover) {
-        let row = self.rows.get_mut(&digest).expect("every blob of an entry has a row");
-        row.references -= 1;
-        if row.references == 0 {
-            turnover.dropped.push((digest, row.slot));
-            self.blobs.remove(&row.slot);
-            self.rows.remove(&digest);
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    /// In no order.
+    pub fn iter(&self) -> impl Iterator<Item = (Slot, Blob)> {
+        self.blobs.iter().map(|(&slot, &blob)| (slot, blob))
+    }
+
+    pub fn is_pinned(&self, blob: Blob) -> bool {
+        self.pins.get(blob) > 0
+    }
+
+    pub fn pinned(&self) -> impl Iterator<Item = Blob> {
+        self.pins.keys()
+    }
+
+    pub(super) fn add_references(&mut self, listing: &Listing, turnover: &mut Turnover) {
+        for blob in listing.entry.blobs() {
+            let row = self.rows.entry(blob.digest).or_insert_with(|| {
+                let slot = self.next_slot;
+                self.next_slot += 1;
+                self.blobs.insert(slot, blob);
+                self.bytes += blob.size;
+                turnover.added.push(blob.digest);
+                Row { slot, references: 0 }
+            });
+            row.references += 1;
+            if listing.pinned {
+                self.pins.add(blob);
+            }
+        }
+    }
+
+    pub(super) fn drop_references(&mut self, listing: &Listing, turnover: &mut Turnover) {
+        for blob in listing.entry.blobs() {
+            if listing.pinned {
+                self.pins.subtract(blob);
+            }
+            let row = self.rows.get_mut(&blob.digest).expect("every blob of an entry has a row");
+            row.references -= 1;
+            if row.references == 0 {
+                turnover.dropped.push((blob.digest, row.slot));
+                self.bytes -= self.blobs.remove(&row.slot).map_or(0, |blob| blob.size);
+                self.rows.remove(&blob.digest);
+            }
         }
     }
 
     pub(super) fn save(&self) -> (Vec<(Slot, Blob)>, Slot) {
-        (self.blobs.iter().map(|(&slot, &blob)| (slot, blob)).collect(), self.next_slot)
+        (self.iter().collect(), self.next_slot)
     }
 
     /// The table with no references yet: its entries add theirs.
     pub(super) fn restore(blobs: Vec<(Slot, Blob)>, next_slot: Slot) -> BlobTable {
         let rows = blobs.iter().map(|&(slot, blob)| (blob.digest, Row { slot, references: 0 }));
-        BlobTable { rows: rows.collect(), blobs: blobs.into_iter().collect(), next_slot }
+        BlobTable {
+            rows: rows.collect(),
+            bytes: blobs.iter().map(|(_, blob)| blob.size).sum(),
+            blobs: blobs.into_iter().collect(),
+            pins: Tally::default(),
+            next_slot,
+        }
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::Round;
+use super::{BucketCommand, Round};
 use crate::meeting::Verdict;
 use crate::{Entry, Key, RequestId, Ticket, Time, Uid};
 
@@ -30,6 +30,17 @@ pub enum Command {
     },
     Remove(Key),
     RemovePrefix(String),
+    Pin {
+        key: Key,
+        pinned: bool,
+    },
+    /// These entries have been used.
+    Touch(Vec<Uid>),
+    /// Removes each entry, from the bucket too, unless it has been pinned or used since that time.
+    Expire(Vec<(Time, Uid)>),
+    /// Forgets entries that have a blob which nobody holds, unless they have been pinned.
+    Abandon(Vec<Uid>),
+    Bucket(BucketCommand),
     RegisterKey {
         key: u64,
         intermediate: u64,
@@ -54,6 +65,11 @@ impl Command {
             Command::Put { .. }
             | Command::Remove(_)
             | Command::RemovePrefix(_)
+            | Command::Pin { .. }
+            | Command::Touch(_)
+            | Command::Expire(_)
+            | Command::Abandon(_)
+            | Command::Bucket(_)
             | Command::RegisterKey { .. }
             | Command::RegisterValue { .. }
             | Command::Close(_)
@@ -66,7 +82,10 @@ impl Command {
     pub fn weight(&self) -> u64 {
         let payload = match self {
             Command::Put { entry, .. } => return super::entries::weight(entry),
-            Command::Remove(key) => key.prefix().len(),
+            Command::Bucket(command) => command.weight() as usize,
+            Command::Remove(key) | Command::Pin { key, .. } => key.size() as usize,
+            Command::Touch(uids) | Command::Abandon(uids) => size_of_val(&uids[..]),
+            Command::Expire(entries) => size_of_val(&entries[..]),
             Command::RemovePrefix(prefix) => prefix.len(),
             Command::RegisterValue { value, .. } => value.len(),
             Command::Close(round) => size_of_val(&round.arrivals[..]) + round.verdict_weight(),
@@ -91,6 +110,12 @@ pub enum Outcome {
     Taken(Uid),
     Removed(u64),
     Registered(bool),
-    /// Fingerprints, which are never forgotten, fill the catalog.
+    /// Whether there was an entry to pin or to unpin.
+    Pinned(bool),
+    /// Fingerprints and pinned entries, which are never forgotten, fill the catalog.
     Full,
+    /// The bucket has too many removals to follow.
+    Backlogged,
+    /// The bucket's fingerprints have not been read yet. This is no answer: ask again.
+    Loading,
 }

@@ -1,16 +1,29 @@
-//! The entries, found by uid, by name and by age.
+//! The entries, found by uid, by name and by last use.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Entry, Key, Locator, Time, Uid};
+
+/// An entry, and what can change about it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Listing {
+    pub entry: Arc<Entry>,
+    /// Coarse, so that few hits cost a write to the log.
+    pub used: Time,
+    pub pinned: bool,
+}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Entries {
-    by_uid: HashMap<Uid, Arc<Entry>>,
+    by_uid: HashMap<Uid, Listing>,
     by_name: BTreeMap<Key, Uid>,
-    by_age: BTreeSet<(Time, Uid)>,
+    /// Those that are not pinned.
+    by_use: BTreeSet<(Time, Uid)>,
     weight: u64,
+    pinned_weight: u64,
 }
 
 impl Entries {
@@ -18,8 +31,21 @@ impl Entries {
         self.by_uid.len()
     }
 
-    pub fn get(&self, uid: Uid) -> Option<&Arc<Entry>> {
+    pub fn listing(&self, uid: Uid) -> Option<&Listing> {
         self.by_uid.get(&uid)
+    }
+
+    pub fn get(&self, uid: Uid) -> Option<&Arc<Entry>> {
+        self.listing(uid).map(|listing| &listing.entry)
+    }
+
+    /// The entry that is filed under just this name.
+    pub fn named(&self, name: &Key) -> Option<&Listing> {
+        self.listing(*self.by_name.get(name)?)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &Key> {
+        self.by_name.keys()
     }
 
     pub fn find(&self, locator: &Locator) -> Option<&Arc<Entry>> {
@@ -31,54 +57,77 @@ impl Entries {
 
     /// The entries under the key's names, in the order of a lookup.
     pub fn rivals<'a>(&'a self, key: &Key) -> impl Iterator<Item = &'a Arc<Entry>> {
-        key.names().filter_map(|name| self.get(*self.by_name.get(&name)?))
+        key.names().filter_map(|name| Some(&self.named(&name)?.entry))
     }
 
     /// Each entry whose key's prefix starts with `prefix`, once, in key order.
-    pub fn with_prefix<'a>(&'a self, prefix: &str) -> impl Iterator<Item = &'a Arc<Entry>> {
+    pub fn with_prefix<'a>(&'a self, prefix: &str) -> impl Iterator<Item = &'a Listing> {
         self.by_name
             .range(Key::lower_bound(prefix)..)
             .take_while(move |(name, _)| name.prefix().starts_with(prefix))
             .map(|(name, uid)| (name, &self.by_uid[uid]))
-            .filter_map(|(name, entry)| (*name == *entry.key.shared_name()).then_some(entry))
+            .filter(|(name, listing)| **name == *listing.entry.key.shared_name())
+            .map(|(_, listing)| listing)
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = &Arc<Entry>> {
+    /// In no order.
+    pub fn iter(&self) -> impl Iterator<Item = &Listing> {
         self.by_uid.values()
     }
 
-    pub(super) fn oldest(&self) -> Option<Uid> {
-        self.by_age.first().map(|&(_, uid)| uid)
+    /// The entries that are not pinned, the least recently used first.
+    pub fn by_use(&self) -> impl Iterator<Item = (Time, Uid)> {
+        self.by_use.iter().copied()
     }
 
     pub(super) fn weight(&self) -> u64 {
         self.weight
     }
 
-    pub(super) fn insert(&mut self, entry: Arc<Entry>) {
-        self.by_name.extend(entry.key.names().map(|name| (name.into_owned(), entry.uid)));
-        self.by_age.insert((entry.created, entry.uid));
-        self.weight += weight(&entry);
-        self.by_uid.insert(entry.uid, entry);
+    pub(super) fn pinned_weight(&self) -> u64 {
+        self.pinned_weight
     }
 
-    pub(super) fn remove(&mut self, uid: Uid) -> Option<Arc<Entry>> {
-        let entry = self.by_uid.remove(&uid)?;
+    pub(super) fn insert(&mut self, listing: Listing) {
+        let Listing { entry, used, pinned } = &listing;
+        self.by_name.extend(entry.key.names().map(|name| (name.into_owned(), entry.uid)));
+        self.weight += weight(entry);
+        if *pinned {
+            self.pinned_weight += weight(entry);
+        } else {
+            self.by_use.insert((*used, entry.uid));
+        }
+        self.by_uid.insert(entry.uid, listing);
+    }
+
+    pub(super) fn remove(&mut self, uid: Uid) -> Option<Listing> {
+        let listing = self.by_uid.remove(&uid)?;
+        let Listing { entry, used, pinned } = &listing;
         for name in entry.key.names() {
             self.by_name.remove(&name);
         }
-        self.by_age.remove(&(entry.created, uid));
-        self.weight -= weight(&entry);
-        Some(entry)
+        self.weight -= weight(entry);
+        if *pinned {
+            self.pinned_weight -= weight(entry);
+        } else {
+            self.by_use.remove(&(*used, uid));
+        }
+        Some(listing)
+    }
+
+    pub(super) fn touch(&mut self, uid: Uid, at: Time) {
+        let Some(listing) = self.by_uid.get_mut(&uid) else { return };
+        if self.by_use.remove(&(listing.used, uid)) {
+            self.by_use.insert((at, uid));
+        }
+        listing.used = at;
     }
 }
 
 /// Roughly the memory that an entry and its indexes take. Every replica must forget the same
 /// entries, so these figures are part of the protocol.
 pub(super) fn weight(entry: &Entry) -> u64 {
-    let key = &entry.key;
-    let text = key.prefix().len() + key.session_handle().len() + key.const_fingerprint().len();
     let notes: usize = entry.notes.iter().map(|(name, note)| 64 + name.len() + note.len()).sum();
     let programs = 128 * (entry.programs.iter().count() + entry.blobs().count());
-    (400 + 2 * text + notes + programs) as u64
+    400 + 2 * entry.key.size() + (notes + programs) as u64
 }

@@ -1,13 +1,11 @@
 //! The catalog as a snapshot stores it: the facts, without the indexes over them.
 
-use std::sync::Arc;
-
-use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::rounds::SavedRounds;
-use super::{Answers, BlobTable, Catalog, Entries, Fingerprints, Outcome, Rounds, Turnover};
-use crate::{Blob, Entry, OLDEST_PROTOCOL, RequestId, Slot, Time};
+use super::{Answers, Backlog, BlobTable, Catalog, Entries, FingerprintRow, Fingerprints};
+use super::{Listing, Outcome, Rounds, Turnover};
+use crate::{Blob, OLDEST_PROTOCOL, RequestId, Slot, Time};
 
 /// Cheap to take, since it shares the entries. Stored by the names of its fields.
 #[derive(Default, Serialize, Deserialize)]
@@ -15,11 +13,11 @@ use crate::{Blob, Entry, OLDEST_PROTOCOL, RequestId, Slot, Time};
 pub struct Image {
     protocol: u32,
     changed: Time,
-    entries: Vec<Arc<Entry>>,
+    listings: Vec<Listing>,
     blobs: Vec<(Slot, Blob)>,
     next_slot: Slot,
-    fingerprint_keys: Vec<(u64, u64)>,
-    fingerprint_pairs: Vec<(u64, Bytes)>,
+    fingerprints: Vec<FingerprintRow>,
+    backlog: Backlog,
     rounds: SavedRounds,
     answers: Vec<(RequestId, Outcome, Time)>,
 }
@@ -30,11 +28,11 @@ impl From<&Catalog> for Image {
         Image {
             protocol: catalog.protocol,
             changed: catalog.changed,
-            entries: catalog.entries.iter().cloned().collect(),
+            listings: catalog.entries.iter().cloned().collect(),
             blobs,
             next_slot,
-            fingerprint_keys: catalog.fingerprints.keys().collect(),
-            fingerprint_pairs: catalog.fingerprints.pairs().collect(),
+            fingerprints: catalog.fingerprints.rows().collect(),
+            backlog: catalog.backlog.clone(),
             rounds: catalog.rounds.save(),
             answers: catalog.answers.iter().collect(),
         }
@@ -47,22 +45,17 @@ impl From<Image> for Catalog {
             entries: Entries::default(),
             blobs: BlobTable::restore(image.blobs, image.next_slot),
             fingerprints: Fingerprints::default(),
+            backlog: image.backlog,
             rounds: Rounds::restore(image.rounds),
             answers: Answers::default(),
             protocol: image.protocol.max(OLDEST_PROTOCOL),
             changed: image.changed,
         };
-        for entry in image.entries {
-            entry
-                .blobs()
-                .for_each(|blob| catalog.blobs.add_reference(blob, &mut Turnover::default()));
-            catalog.entries.insert(entry);
+        for listing in image.listings {
+            catalog.insert(listing, &mut Turnover::default());
         }
-        for (key, intermediate) in image.fingerprint_keys {
-            catalog.fingerprints.register_key(key, intermediate);
-        }
-        for (key, value) in image.fingerprint_pairs {
-            catalog.fingerprints.pair(key, value);
+        for row in image.fingerprints {
+            catalog.fingerprints.insert(row);
         }
         for (id, outcome, at) in image.answers {
             catalog.answers.remember(id, outcome, at);

@@ -1,30 +1,35 @@
 //! The replicated state machine: every node applies the same changes and gets the same catalog.
 
 mod answers;
+mod backlog;
 mod blobs;
+mod bucket;
 mod change;
 mod entries;
+mod execute;
 mod fingerprints;
 mod image;
 mod rounds;
 
-use std::sync::Arc;
-
+pub use backlog::{Backlog, Chore, Serial};
 pub use blobs::{BlobTable, Turnover};
+pub use bucket::BucketCommand;
 pub use change::{Change, Command, Outcome};
-pub use entries::Entries;
-pub use fingerprints::Fingerprints;
+pub use entries::{Entries, Listing};
+pub use fingerprints::{FingerprintRow, Fingerprints};
 pub use image::Image;
 pub use rounds::{Round, Rounds};
 
 use self::answers::Answers;
-use crate::{Entry, Locator, RequestId, Time, Uid, limits};
+use self::execute::Departure;
+use crate::{RequestId, Time, limits};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Catalog {
     entries: Entries,
     blobs: BlobTable,
     fingerprints: Fingerprints,
+    backlog: Backlog,
     rounds: Rounds,
     answers: Answers,
     protocol: u32,
@@ -48,6 +53,10 @@ impl Catalog {
 
     pub fn fingerprints(&self) -> &Fingerprints {
         &self.fingerprints
+    }
+
+    pub fn backlog(&self) -> &Backlog {
+        &self.backlog
     }
 
     pub fn rounds(&self) -> &Rounds {
@@ -82,76 +91,19 @@ impl Catalog {
         }
         self.changed = change.at;
         let outcome = self.execute(&change.command, change.at, turnover);
-        if let Some(ticket) = change.ticket {
+        if let Some(ticket) = change.ticket.filter(|_| outcome != Outcome::Loading) {
             self.answers.remember(ticket.id, outcome, change.at);
         }
-        while self.weight() > limits::CATALOG_BYTES
-            && let Some(oldest) = self.entries.oldest()
-        {
-            self.remove(oldest, turnover);
+        while self.weight() > limits::CATALOG_BYTES {
+            let Some((_, least_used)) = self.entries.by_use().next() else { break };
+            self.remove(least_used, Departure::Forgotten, turnover);
         }
         outcome
     }
 
-    /// Prepares a replica to be the start of a new epoch.
+    /// Prepares a replica to be the start of a new epoch. The bucket may know more than it does.
     pub fn recover(&mut self, now: Time) {
+        self.backlog.set([Chore::Load, Chore::Survey(None)]);
         self.rounds.forget_all(now);
-    }
-
-    fn execute(&mut self, command: &Command, at: Time, turnover: &mut Turnover) -> Outcome {
-        let full = self.fingerprints.weight() >= limits::CATALOG_BYTES;
-        match command {
-            Command::Put { .. } | Command::RegisterKey { .. } | Command::RegisterValue { .. }
-                if full =>
-            {
-                return Outcome::Full;
-            }
-            Command::Put { entry, replaces } => return self.put(entry, replaces, turnover),
-            Command::Remove(key) => {
-                let found = self.entries.find(&Locator::Key(key.clone())).map(|entry| entry.uid);
-                return self.remove_all(found, turnover);
-            }
-            Command::RemovePrefix(prefix) => {
-                let found: Vec<_> =
-                    self.entries.with_prefix(prefix).map(|entry| entry.uid).collect();
-                return self.remove_all(found, turnover);
-            }
-            Command::RegisterValue { intermediate, value } => {
-                return Outcome::Registered(self.fingerprints.register_value(*intermediate, value));
-            }
-            Command::RegisterKey { key, intermediate } => {
-                self.fingerprints.register_key(*key, *intermediate);
-            }
-            Command::Close(round) => self.rounds.close(round.clone(), at),
-            Command::End { round, verdict } => self.rounds.end(*round, verdict.clone(), at),
-            Command::Upgrade(protocol) => self.protocol = self.protocol.max(*protocol),
-        }
-        Outcome::Done
-    }
-
-    fn put(&mut self, entry: &Arc<Entry>, replaces: &[Uid], turnover: &mut Turnover) -> Outcome {
-        let rivals: Vec<Uid> = self.entries.rivals(&entry.key).map(|rival| rival.uid).collect();
-        if let Some(&winner) = rivals.iter().find(|rival| !replaces.contains(rival)) {
-            return Outcome::Taken(winner);
-        }
-        // References are added first, so that a blob in both entries keeps its slot.
-        entry.blobs().for_each(|blob| self.blobs.add_reference(blob, turnover));
-        self.remove_all(rivals, turnover);
-        self.entries.insert(entry.clone());
-        Outcome::Created(entry.uid)
-    }
-
-    fn remove_all(
-        &mut self,
-        uids: impl IntoIterator<Item = Uid>,
-        turnover: &mut Turnover,
-    ) -> Outcome {
-        Outcome::Removed(uids.into_iter().filter(|&uid| self.remove(uid, turnover)).count() as u64)
-    }
-
-    fn remove(&mut self, uid: Uid, turnover: &mut Turnover) -> bool {
-        let Some(entry) = self.entries.remove(uid) else { return false };
-        entry.blobs().for_each(|blob| self.blobs.drop_reference(blob.digest, turnover));
-        true
     }
 }

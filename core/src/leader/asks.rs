@@ -2,10 +2,11 @@
 
 use super::copies::Urgency;
 use super::leases::Ending;
+use super::sources::Need;
 use super::{Leader, Step, voters};
 use crate::catalog::Command;
 use crate::meeting::Stage;
-use crate::uplink::{Answer, Ask, Claim, Overview};
+use crate::uplink::{Answer, Ask, Claim};
 use crate::{Error, Key, Locator, Slot, Ticket};
 
 /// Where an ask that still stands is kept, so that it can be withdrawn.
@@ -20,7 +21,9 @@ pub(super) enum Standing {
 impl Leader {
     pub(super) fn ask(&mut self, ticket: Ticket, ask: Ask, step: &mut Step) {
         self.deferred.remove(&ticket);
-        if self.in_grace() && self.needs_every_replay(&ask, step) {
+        if (self.in_grace() && self.needs_every_replay(&ask, step))
+            || self.waits_for_bucket(ticket, &ask, step)
+        {
             self.deferred.insert(ticket, ask);
             return;
         }
@@ -29,6 +32,7 @@ impl Leader {
             Ask::Change(command) => self.change(ticket, command, step),
             Ask::Sync => step.answer(ticket, Answer::Done),
             Ask::Resolve(locator) => step.answer(ticket, self.resolve(&locator, step)),
+            Ask::Taken(key) => step.answer(ticket, self.resolve(&Locator::Key(key), step)),
             Ask::Claim(claim) => self.claim(ticket, claim, step),
             Ask::Source { digest, avoid, reading } => {
                 let Some(slot) = catalog.blobs().slot(digest) else {
@@ -38,14 +42,12 @@ impl Leader {
                 self.standing.insert(ticket, Standing::Source(slot));
                 match reading {
                     Some(source) => self.sources.resume(slot, ticket.node, source),
-                    None => self.sources.assign(
-                        slot,
-                        ticket,
-                        &avoid,
-                        &self.roster,
-                        &self.holdings,
-                        step,
-                    ),
+                    None => {
+                        let blob = catalog.blobs().blob(slot);
+                        let in_bucket = blob.is_some_and(|blob| self.in_bucket(blob, step));
+                        let need = Need { slot, ticket, avoid: &avoid, in_bucket };
+                        self.sources.assign(need, &self.roster, &self.holdings, step);
+                    }
                 }
             }
             Ask::Durable(uid) => {
@@ -66,7 +68,7 @@ impl Leader {
                 let attendance = self.meetings.attendance(&name, &self.roster);
                 step.answer(ticket, attendance.map_or(Answer::Missing, Answer::Attendance));
             }
-            Ask::Overview => step.answer(ticket, Answer::Overview(self.overview())),
+            Ask::Overview => step.answer(ticket, Answer::Overview(self.overview(step))),
             Ask::Leave => {
                 self.standing.insert(ticket, Standing::Leave);
                 self.roster.leave(ticket.node);
@@ -94,6 +96,14 @@ impl Leader {
         }
     }
 
+    pub(super) fn retry(&mut self, tickets: impl IntoIterator<Item = Ticket>, step: &mut Step) {
+        for ticket in tickets {
+            if let Some(ask) = self.deferred.remove(&ticket) {
+                self.ask(ticket, ask, step);
+            }
+        }
+    }
+
     /// Tells each stopping node that has handed over all it can that it may go.
     pub(super) fn dismiss_leavers(&self, step: &mut Step) {
         let leavers =
@@ -114,10 +124,10 @@ impl Leader {
     /// Whether a node that has not replayed yet could change the answer.
     fn needs_every_replay(&self, ask: &Ask, step: &Step) -> bool {
         let entries = step.catalog.entries();
+        let in_doubt = |key| entries.rivals(key).any(|rival| !self.is_whole(rival, step));
         match ask {
-            Ask::Change(Command::Put { entry, .. }) => {
-                entries.rivals(&entry.key).any(|rival| !self.is_whole(rival, step))
-            }
+            Ask::Change(Command::Put { entry, .. }) => in_doubt(&entry.key),
+            Ask::Taken(key) => in_doubt(key),
             Ask::Resolve(locator) => {
                 entries.find(locator).is_some_and(|entry| !self.is_whole(entry, step))
             }
@@ -133,6 +143,15 @@ impl Leader {
             Ask::Arrive(arrival) => arrival.stage == Stage::GivingUp,
             _ => false,
         }
+    }
+
+    fn waits_for_bucket(&mut self, ticket: Ticket, ask: &Ask, step: &mut Step) -> bool {
+        let (Ask::Resolve(Locator::Key(key)) | Ask::Claim(Claim { key, granted: false, .. })) = ask
+        else {
+            return false;
+        };
+        step.catalog.entries().rivals(key).next().is_none()
+            && self.recalls.look_for(key, ticket, step)
     }
 
     fn resolve(&self, locator: &Locator, step: &Step) -> Answer {
@@ -169,17 +188,5 @@ impl Leader {
         self.standing.insert(ticket, Standing::Claim(name.clone()));
         let worker = format!("{} on {}", claim.worker, self.roster.name(ticket.node));
         self.leases.claim(name, ticket, Claim { worker, ..claim }, step);
-    }
-
-    fn overview(&self) -> Overview {
-        let nodes = self.roster.contacts().map(|contact| {
-            let blobs = self.holdings.of(contact.member.id).len();
-            (contact, blobs)
-        });
-        Overview {
-            leader: Some(self.me),
-            nodes: nodes.collect(),
-            groups: self.meetings.longest_waiting(&self.roster),
-        }
     }
 }

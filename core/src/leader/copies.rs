@@ -1,12 +1,13 @@
 //! Second copies: which blobs need one, where it goes, and who waits for it.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::Step;
 use super::holdings::Holdings;
 use super::roster::{Roster, Seat};
+use crate::tally::Tally;
 use crate::uplink::{Answer, Down};
 use crate::{Blob, NodeId, Slot, Slots, Ticket, Time};
 
@@ -34,7 +35,7 @@ pub(super) struct Copies {
     wanted: BTreeMap<Slot, Want>,
     /// The wanted blobs that no node is copying.
     queue: BTreeSet<(Urgency, Slot)>,
-    load: HashMap<NodeId, usize>,
+    load: Tally<NodeId>,
     /// Blobs that want a copy and have nowhere to put one.
     stuck: Slots,
     /// Whether a node has joined or gained room since the stuck ones were looked at.
@@ -100,7 +101,7 @@ impl Copies {
     }
 
     pub fn node_lost(&mut self, node: NodeId) {
-        if self.load.contains_key(&node) {
+        if self.load.get(node) > 0 {
             let copying = self.wanted.iter().filter(|(_, want)| want.copier == Some(node));
             let slots: Vec<Slot> = copying.map(|(&slot, _)| slot).collect();
             slots.into_iter().for_each(|slot| self.recall(slot));
@@ -173,11 +174,10 @@ impl Copies {
                 self.stuck.insert(slot);
                 continue;
             };
-            let load = self.load.entry(copier).or_default();
-            if *load >= PER_NODE {
+            if self.load.get(copier) >= PER_NODE {
                 return;
             }
-            *load += 1;
+            self.load.add(copier);
             self.queue.pop_first();
             self.wanted.entry(slot).and_modify(|want| want.copier = Some(copier));
             step.send(copier, Down::Copy { blob, repair: urgency != Urgency::Fresh });
@@ -207,7 +207,7 @@ impl Copies {
                     && !want.failed.contains(&seat.member.id)
             })
             .min_by_key(|seat| {
-                let load = self.load.get(&seat.member.id);
+                let load = self.load.get(seat.member.id);
                 (same_domain(seat), !seat.member.stable, load, Reverse(seat.room))
             })
             .map(|seat| seat.member.id)
@@ -218,10 +218,7 @@ impl Copies {
         let Some(want) = self.wanted.get_mut(&slot) else { return };
         let Some(copier) = want.copier.take() else { return };
         self.queue.insert((want.urgency, slot));
-        match self.load.get_mut(&copier) {
-            Some(load) if *load > 1 => *load -= 1,
-            _ => drop(self.load.remove(&copier)),
-        }
+        self.load.subtract(copier);
     }
 }
 

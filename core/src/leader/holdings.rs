@@ -34,6 +34,11 @@ impl Holdings {
         self.shelves.get(&node).map_or(&NONE, |shelf| &shelf.held)
     }
 
+    /// The blobs of which this node's copy is not a spare one.
+    pub fn kept_by(&self, node: NodeId) -> Slots {
+        self.shelves.get(&node).map(|shelf| &shelf.held - &shelf.spare).unwrap_or_default()
+    }
+
     pub fn gain(&mut self, member: &Member, slot: Slot) {
         let shelf = self.shelves.entry(member.id).or_default();
         shelf.stable = member.stable;

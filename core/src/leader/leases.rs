@@ -1,6 +1,8 @@
 //! Who compiles a key, and who waits for it. A lease saves work and guards nothing.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
+
+use lru::LruCache;
 
 use super::Step;
 use super::asks::Standing;
@@ -23,7 +25,8 @@ pub(super) struct Leases(HashMap<Key, Lease>);
 
 struct Lease {
     holder: Worker,
-    waiters: VecDeque<Worker>,
+    /// Their names, in a queue that any of them can leave at once.
+    waiters: LruCache<Ticket, String>,
     /// Whether a holder has died already. A compile that kills two is not passed on again.
     inherited: bool,
 }
@@ -31,6 +34,12 @@ struct Lease {
 struct Worker {
     ticket: Ticket,
     name: String,
+}
+
+impl Lease {
+    fn queue(&self) -> impl Iterator<Item = Ticket> {
+        self.waiters.iter().rev().map(|(&ticket, _)| ticket)
+    }
 }
 
 impl Leases {
@@ -45,21 +54,24 @@ impl Leases {
             None => {
                 self.0.insert(
                     name,
-                    Lease { holder: worker, waiters: VecDeque::new(), inherited: false },
+                    Lease { holder: worker, waiters: LruCache::unbounded(), inherited: false },
                 );
                 if !claim.granted {
                     step.answer(ticket, Answer::Granted);
                 }
             }
             // It is compiling too, so it is the best one to inherit.
-            Some(lease) if claim.granted => lease.waiters.push_front(worker),
+            Some(lease) if claim.granted => {
+                lease.waiters.put(ticket, worker.name);
+                lease.waiters.demote(&ticket);
+            }
             Some(lease) => {
                 step.answer(
                     ticket,
                     Answer::HeldBy { worker: lease.holder.name.clone(), waiting: claim.wait },
                 );
                 if claim.wait {
-                    lease.waiters.push_back(worker);
+                    lease.waiters.put(ticket, worker.name);
                 }
             }
         }
@@ -68,8 +80,8 @@ impl Leases {
     /// The key has a value now.
     pub fn filled(&mut self, key: &Key, uid: Uid, step: &mut Step) {
         for lease in key.names().filter_map(|name| self.0.remove(&name)) {
-            for worker in lease.waiters.iter().chain([&lease.holder]) {
-                step.answer(worker.ticket, Answer::Found(uid));
+            for ticket in lease.queue().chain([lease.holder.ticket]) {
+                step.answer(ticket, Answer::Found(uid));
             }
         }
     }
@@ -77,22 +89,20 @@ impl Leases {
     pub fn withdraw(&mut self, name: &Key, ticket: Ticket, ending: Ending, step: &mut Step) {
         let Some(lease) = self.0.get_mut(name) else { return };
         if lease.holder.ticket != ticket {
-            return lease.waiters.retain(|waiter| waiter.ticket != ticket);
+            return drop(lease.waiters.pop(&ticket));
         }
         if ending != Ending::Released
             && !lease.inherited
-            && let Some(heir) = lease.waiters.pop_front()
+            && let Some(heir) =
+                lease.waiters.pop_lru().map(|(ticket, name)| Worker { ticket, name })
         {
             step.answer(heir.ticket, Answer::Granted);
-            for waiter in &lease.waiters {
-                step.answer(
-                    waiter.ticket,
-                    Answer::HeldBy { worker: heir.name.clone(), waiting: true },
-                );
+            for waiter in lease.queue() {
+                step.answer(waiter, Answer::HeldBy { worker: heir.name.clone(), waiting: true });
             }
             (lease.holder, lease.inherited) = (heir, true);
         } else {
-            lease.waiters.iter().for_each(|waiter| step.answer(waiter.ticket, Answer::LetGo));
+            lease.queue().for_each(|waiter| step.answer(waiter, Answer::LetGo));
             self.0.remove(name);
         }
     }

@@ -18,7 +18,9 @@ use crate::{Error, NodeId, RequestId, Result, Ticket, Time};
 
 /// How long a round waits for a member whose node or leader was lost to come back.
 const PATIENCE: Duration = Duration::from_secs(8);
+/// Waiters hear that they still wait this often, and more rarely for every so many that there are.
 const REASSURE_EVERY: Duration = Duration::from_secs(1);
+const CROWD: usize = 2048;
 /// The values of all gathering groups together.
 const MOST_BYTES: u64 = 512 << 20;
 const GROUPS_IN_OVERVIEW: usize = 100;
@@ -166,7 +168,8 @@ impl Meetings {
                 run.end(round, verdict, step);
             }
         }
-        if step.now.since(self.reassured) >= REASSURE_EVERY {
+        let crowds = (self.places.len() / CROWD) as u32;
+        if step.now.since(self.reassured) >= REASSURE_EVERY * (1 + crowds) {
             self.reassured = step.now;
             let waiters = self.groups.values().flat_map(Group::tickets);
             waiters.for_each(|ticket| step.answer(ticket, Answer::Waiting));

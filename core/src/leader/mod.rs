@@ -9,6 +9,9 @@ mod group;
 mod holdings;
 mod leases;
 mod meetings;
+mod overview;
+mod recalls;
+mod retention;
 mod roster;
 mod sources;
 mod step;
@@ -25,12 +28,14 @@ use self::copies::{Copies, Urgency};
 use self::holdings::Holdings;
 use self::leases::{Ending, Leases};
 use self::meetings::Meetings;
+use self::recalls::Recalls;
+use self::retention::Retention;
 use self::roster::Roster;
 use self::sources::Sources;
-use crate::catalog::{Change, Command, Outcome, Turnover};
+use crate::catalog::{BucketCommand, Change, Command, Outcome, Turnover};
 use crate::contacts::Contacts;
 use crate::uplink::{Answer, Ask, Down, Up};
-use crate::{Entry, Error, Member, NodeId, RequestId, Result, Slot, Ticket, Time};
+use crate::{Blob, Entry, Error, Key, Member, NodeId, RequestId, Result, Slot, Ticket, Time};
 
 /// How often [`Leader::tick`] should be called.
 pub const TICK: Duration = Duration::from_millis(200);
@@ -48,6 +53,8 @@ pub struct Succession {
     pub voters: BTreeSet<NodeId>,
     /// A node that stays away for this long is forgotten, unless it votes.
     pub forget_after: Duration,
+    /// An entry that goes unused for this long is removed, unless it is pinned.
+    pub time_to_live: Option<Duration>,
 }
 
 pub struct Leader {
@@ -59,17 +66,23 @@ pub struct Leader {
     sources: Sources,
     leases: Leases,
     meetings: Meetings,
+    retention: Retention,
+    recalls: Recalls,
+    /// Why the bucket does not follow the catalog.
+    bucket_problem: Option<String>,
     standing: BTreeMap<Ticket, Standing>,
     /// The nodes whose replay is awaited, each until when.
     expected: BTreeMap<NodeId, Time>,
-    /// Asks that cannot be answered while any node is expected.
+    /// Asks that cannot be answered while any node is expected, or the bucket is being asked.
     deferred: BTreeMap<Ticket, Ask>,
     upgrading: bool,
 }
 
 impl Leader {
     pub fn new(succession: Succession, step: &Step) -> Leader {
-        let Succession { me, predecessor, contacts, voters, forget_after } = succession;
+        let Succession { me, predecessor, contacts, voters, forget_after, time_to_live } =
+            succession;
+        let roster = Roster::new(&contacts, voters, forget_after, step.now);
         let were_up = contacts.iter().filter(|contact| contact.up).map(|contact| contact.member.id);
         let expected = were_up.chain([me]).map(|node| {
             let succeeded = Some(node) == predecessor && node != me;
@@ -79,7 +92,10 @@ impl Leader {
             me,
             began: step.now,
             expected: expected.collect(),
-            roster: Roster::new(&contacts, voters, forget_after, step.now),
+            retention: Retention::new(time_to_live, &roster, step),
+            recalls: Recalls::default(),
+            bucket_problem: None,
+            roster,
             holdings: Holdings::default(),
             copies: Copies::default(),
             sources: Sources::default(),
@@ -119,6 +135,7 @@ impl Leader {
             self.withdraw(ticket, Ending::NodeLost, step);
         }
         self.copies.node_lost(node);
+        self.retention.away_with(node, self.holdings.of(node));
         for slot in self.holdings.of(node).clone() {
             self.lose(node, slot);
         }
@@ -131,18 +148,21 @@ impl Leader {
             Up::Withdraw(id) => self.withdraw(Ticket { node, id }, Ending::Died, step),
             Up::Release(id) => self.withdraw(Ticket { node, id }, Ending::Released, step),
             Up::Holdings { gained, lost } => {
-                lost.iter().for_each(|slot| self.lose(node, slot));
-                let known = gained.iter().filter(|&slot| step.catalog.blobs().blob(slot).is_some());
-                known.for_each(|slot| self.gain(node, slot, Urgency::Repair));
+                let known = |slot: &Slot| step.catalog.blobs().blob(*slot).is_some();
+                lost.iter().filter(known).for_each(|slot| self.lose(node, slot));
+                gained.iter().filter(known).for_each(|slot| self.gain(node, slot, Urgency::Repair));
             }
             Up::Replayed => {
                 self.roster.ready(node, step);
+                self.retention.replayed(node);
                 self.copies.reconsider();
                 self.expected.remove(&node);
                 self.retry_deferred(step);
             }
-            Up::Ping { room } => {
-                if self.roster.report_room(node, room) {
+            Up::Used(uids) => self.retention.used(uids, step),
+            Up::BucketFailed(why) => self.recalls.failed(why),
+            Up::Ping { room, lookups } => {
+                if self.roster.pinged(node, room, lookups) {
                     self.copies.reconsider();
                 }
                 step.send(node, Down::Pong);
@@ -169,20 +189,32 @@ impl Leader {
         for &(_, slot) in &turnover.dropped {
             self.holdings.forget(slot);
             self.copies.forget(slot);
+            self.retention.settled(slot);
         }
         let catalog = step.catalog;
+        let added = turnover.added.iter().filter_map(|&digest| catalog.blobs().slot(digest));
+        added.for_each(|slot| self.retention.unheld(slot));
         match (&change.command, outcome) {
             (Command::Put { entry: put, .. }, Outcome::Created(uid) | Outcome::Taken(uid)) => {
                 if let Some(entry) = catalog.entries().get(uid) {
-                    // Waiters ask for the blobs before the node's own report can be here.
-                    let origin = change.ticket.filter(|ticket| self.roster.is_up(ticket.node));
-                    if let Some(origin) = origin.filter(|_| put.uid == uid) {
-                        for slot in catalog.blobs().slots_of(entry) {
-                            self.gain(origin.node, slot, Urgency::Fresh);
-                        }
+                    if let Some(origin) = change.ticket.filter(|_| put.uid == uid) {
+                        self.credit(origin.node, entry, step);
                     }
                     self.leases.filled(&entry.key, uid, step);
                 }
+            }
+            (Command::Pin { key, pinned: false }, _) => {
+                let entries = catalog.entries().rivals(key);
+                entries
+                    .flat_map(|entry| catalog.blobs().slots_of(entry))
+                    .for_each(|slot| self.note_if_unheld(slot));
+            }
+            (Command::Bucket(BucketCommand::Lost(digest)), _) => {
+                catalog
+                    .blobs()
+                    .slot(*digest)
+                    .into_iter()
+                    .for_each(|slot| self.note_if_unheld(slot));
             }
             (Command::Close(round), _) => self.meetings.progressed(round.id(), step),
             (Command::End { round, .. }, _) => self.meetings.progressed(*round, step),
@@ -193,6 +225,18 @@ impl Leader {
             step.answer(ticket, Answer::Changed(outcome));
         }
         self.settle(step);
+    }
+
+    /// The bucket has been asked for this key, and what it had is in the catalog.
+    pub fn recalled(&mut self, key: Key, result: Result<(), String>, step: &mut Step) {
+        let waiters = self.recalls.finish(key, result, step.now);
+        self.retry(waiters, step);
+        self.settle(step);
+    }
+
+    /// The bucket has followed the catalog, or could not.
+    pub fn followed(&mut self, result: Result<(), String>) {
+        self.bucket_problem = result.err();
     }
 
     /// Raft has committed a new set of voters.
@@ -220,7 +264,10 @@ impl Leader {
         self.roster.announce(step);
         self.holdings.announce_spares(step);
         self.meetings.tick(step);
+        let impatient = self.recalls.tick(step);
+        self.retry(impatient, step);
         if !self.in_grace() {
+            self.retention.tick(&self.roster, step);
             self.copies.tick(&self.roster, &self.holdings, step);
             self.dismiss_leavers(step);
             self.upgrade(step);
@@ -232,21 +279,46 @@ impl Leader {
         !self.expected.is_empty()
     }
 
-    /// Whether every blob of the entry is held by a node that is up.
+    /// Whether every blob of the entry is held by a node that is up, or can be had from the bucket.
     fn is_whole(&self, entry: &Entry, step: &Step) -> bool {
-        step.catalog.blobs().slots_of(entry).all(|slot| !self.holdings.holders(slot).is_empty())
+        let held = |slot| !self.holdings.holders(slot).is_empty();
+        entry.blobs().all(|blob| {
+            step.catalog.blobs().slot(blob.digest).is_some_and(held) || self.in_bucket(blob, step)
+        })
+    }
+
+    fn in_bucket(&self, blob: Blob, step: &Step) -> bool {
+        step.catalog.backlog().is_saved(blob.digest) && self.recalls.outage().is_none()
+    }
+
+    /// Takes it that a node holds what it has put: waiters ask before its own report can be here.
+    fn credit(&mut self, node: NodeId, entry: &Entry, step: &Step) {
+        let slots = step.catalog.blobs().slots_of(entry);
+        if self.roster.is_up(node) {
+            slots.for_each(|slot| self.gain(node, slot, Urgency::Fresh));
+        } else {
+            self.retention.away_with(node, &slots.collect());
+        }
     }
 
     fn gain(&mut self, node: NodeId, slot: Slot, urgency: Urgency) {
         let Some(seat) = self.roster.seat(node) else { return };
         self.holdings.gain(&seat.member, slot);
+        self.retention.settled(slot);
         self.copies.arrived(node, slot);
         self.copies.examine(slot, urgency, &self.roster, &self.holdings);
     }
 
     fn lose(&mut self, node: NodeId, slot: Slot) {
         self.holdings.lose(node, slot);
+        self.note_if_unheld(slot);
         self.copies.examine(slot, Urgency::Repair, &self.roster, &self.holdings);
+    }
+
+    fn note_if_unheld(&mut self, slot: Slot) {
+        if self.holdings.holders(slot).is_empty() {
+            self.retention.unheld(slot);
+        }
     }
 
     fn upgrade(&mut self, step: &mut Step) {

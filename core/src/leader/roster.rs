@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Step;
 use crate::contacts::{Contact, Contacts};
-use crate::uplink::Down;
+use crate::uplink::{Down, Lookups};
 use crate::{Error, Member, NodeId, Result, Time, limits};
 
 /// A voter may lead next, so it hears of every node. A mirror hears of the voters and of this
@@ -17,6 +17,7 @@ pub(super) struct Seat {
     presence: Presence,
     /// Free bytes in its store, as last reported.
     pub room: u64,
+    pub lookups: Lookups,
     /// The list of contacts that it was last sent, as (node, start, up, voter).
     told: Vec<(NodeId, u64, bool, bool)>,
 }
@@ -34,7 +35,7 @@ enum Presence {
 
 impl Seat {
     fn new(member: Member, presence: Presence) -> Seat {
-        Seat { member, presence, room: 0, told: Vec::new() }
+        Seat { member, presence, room: 0, lookups: Lookups::default(), told: Vec::new() }
     }
 
     pub fn is_up(&self) -> bool {
@@ -115,8 +116,9 @@ impl Roster {
         }
     }
 
-    pub fn contacts(&self) -> impl Iterator<Item = Contact> {
-        self.seats().map(|seat| self.contact(seat))
+    /// Whether a node that is not linked may yet come back with what it held.
+    pub fn may_return(&self, node: NodeId, now: Time) -> bool {
+        self.seat(node).is_some() && !self.is_gone(node, self.forget_after, now)
     }
 
     pub fn connect(&mut self, member: Member) -> Result<()> {
@@ -143,8 +145,10 @@ impl Roster {
     }
 
     /// Returns whether the node has more room than before.
-    pub fn report_room(&mut self, node: NodeId, room: u64) -> bool {
-        self.seats.get_mut(&node).is_some_and(|seat| std::mem::replace(&mut seat.room, room) < room)
+    pub fn pinged(&mut self, node: NodeId, room: u64, lookups: Lookups) -> bool {
+        let Some(seat) = self.seats.get_mut(&node) else { return false };
+        seat.lookups = lookups;
+        std::mem::replace(&mut seat.room, room) < room
     }
 
     pub fn set_voters(&mut self, voters: BTreeSet<NodeId>) {
@@ -201,7 +205,7 @@ impl Roster {
         }
     }
 
-    fn contact(&self, seat: &Seat) -> Contact {
+    pub fn contact(&self, seat: &Seat) -> Contact {
         Contact {
             member: seat.member.clone(),
             up: seat.is_up(),

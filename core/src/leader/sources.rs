@@ -2,6 +2,7 @@
 //!
 //! Nodes that are still downloading count as sources, since they forward chunks as they arrive.
 //! A node reads only from holders and from nodes that began before it, so there are no cycles.
+//! The bucket is the last resort, and one node reads it for all.
 
 use std::collections::{HashMap, HashSet};
 
@@ -9,6 +10,7 @@ use super::Step;
 use super::holdings::Holdings;
 use super::roster::Roster;
 use crate::chunks::CHUNK_BYTES;
+use crate::tally::Tally;
 use crate::uplink::Answer;
 use crate::{NodeId, Slot, Ticket};
 
@@ -22,35 +24,42 @@ const OTHER_DOMAIN: usize = 4;
 pub(super) struct Sources {
     /// For each blob, in the order in which they began.
     downloads: HashMap<Slot, Vec<Download>>,
-    readers: HashMap<NodeId, usize>,
+    readers: Tally<NodeId>,
 }
 
 struct Download {
     node: NodeId,
-    source: NodeId,
+    /// `None` is the bucket.
+    source: Option<NodeId>,
     /// Hops from a complete copy.
     depth: usize,
 }
 
+/// A node's wish for a blob.
+pub(super) struct Need<'a> {
+    pub slot: Slot,
+    pub ticket: Ticket,
+    pub avoid: &'a [NodeId],
+    /// Whether the blob can be had from the bucket.
+    pub in_bucket: bool,
+}
+
 impl Sources {
-    pub fn assign(
-        &mut self,
-        slot: Slot,
-        ticket: Ticket,
-        avoid: &[NodeId],
-        roster: &Roster,
-        holdings: &Holdings,
-        step: &mut Step,
-    ) {
-        let node = ticket.node;
-        let holders = holdings.holders(slot);
-        // Without a holder no download can finish, and a single chunk leaves nothing to overlap.
-        let forwarding = holders.iter().any(|&holder| holder != node)
-            && step.catalog.blobs().blob(slot).is_some_and(|blob| blob.size > CHUNK_BYTES as u64);
-        let downloads = self.downloads.get(&slot).filter(|_| forwarding).into_iter().flatten();
+    pub fn assign(&mut self, need: Need, roster: &Roster, holdings: &Holdings, step: &mut Step) {
+        let Need { slot, ticket, avoid, in_bucket } = need;
+        let (node, holders) = (ticket.node, holdings.holders(slot));
+        let downloads = self.downloads.get(&slot).map_or(&[][..], Vec::as_slice);
+        // A chain must begin at a whole copy, and a holder's single chunk leaves nothing to overlap.
+        let forwarding = match holders.iter().any(|&holder| holder != node) {
+            true => {
+                step.catalog.blobs().blob(slot).is_some_and(|blob| blob.size > CHUNK_BYTES as u64)
+            }
+            false => downloads.iter().any(|other| other.source.is_none() && other.node != node),
+        };
         let behind = self.fed_by(slot, node);
         let ahead = downloads
-            .take_while(|download| download.node != node)
+            .iter()
+            .take_while(|download| forwarding && download.node != node)
             .filter(|download| !behind.contains(&download.node));
         let domain = roster.seat(node).map(|seat| &seat.member.failure_domain);
         let best = (holders.iter().map(|&holder| (holder, 0)))
@@ -58,14 +67,18 @@ impl Sources {
             .filter(|(source, _)| *source != node && !avoid.contains(source))
             .filter_map(|(source, depth)| Some((&roster.seat(source)?.member, depth)))
             .min_by_key(|(source, depth)| {
-                let readers = self.readers.get(&source.id).copied().unwrap_or_default();
+                let readers = self.readers.get(source.id);
                 let far = usize::from(Some(&source.failure_domain) != domain);
                 readers * PER_READER + depth * PER_HOP + far * OTHER_DOMAIN
             });
         match best {
             Some((source, depth)) => {
-                self.record(slot, Download { node, source: source.id, depth: depth + 1 });
+                self.record(slot, Download { node, source: Some(source.id), depth: depth + 1 });
                 step.answer(ticket, Answer::Source(source.clone()));
+            }
+            None if in_bucket => {
+                self.record(slot, Download { node, source: None, depth: 1 });
+                step.answer(ticket, Answer::Bucket);
             }
             None => {
                 self.finish(slot, node);
@@ -76,7 +89,7 @@ impl Sources {
 
     /// Takes note of a download that an earlier leader arranged.
     pub fn resume(&mut self, slot: Slot, node: NodeId, source: NodeId) {
-        self.record(slot, Download { node, source, depth: 1 });
+        self.record(slot, Download { node, source: Some(source), depth: 1 });
     }
 
     pub fn finish(&mut self, slot: Slot, node: NodeId) {
@@ -94,7 +107,7 @@ impl Sources {
         let downloads = self.downloads.get(&slot).map_or(&[][..], Vec::as_slice);
         let (mut fed, mut frontier) = (HashSet::new(), vec![node]);
         while let Some(source) = frontier.pop() {
-            let readers = downloads.iter().filter(|download| download.source == source);
+            let readers = downloads.iter().filter(|download| download.source == Some(source));
             frontier
                 .extend(readers.map(|download| download.node).filter(|&reader| fed.insert(reader)));
         }
@@ -103,7 +116,7 @@ impl Sources {
 
     /// A node that changes its source keeps its place in the order.
     fn record(&mut self, slot: Slot, download: Download) {
-        *self.readers.entry(download.source).or_default() += 1;
+        download.source.into_iter().for_each(|source| self.readers.add(source));
         let downloads = self.downloads.entry(slot).or_default();
         match downloads.iter_mut().find(|earlier| earlier.node == download.node) {
             Some(earlier) => {
@@ -114,10 +127,7 @@ impl Sources {
         }
     }
 
-    fn stop_reading(&mut self, source: NodeId) {
-        match self.readers.get_mut(&source) {
-            Some(readers) if *readers > 1 => *readers -= 1,
-            _ => drop(self.readers.remove(&source)),
-        }
+    fn stop_reading(&mut self, source: Option<NodeId>) {
+        source.into_iter().for_each(|source| self.readers.subtract(source));
     }
 }

@@ -2,13 +2,15 @@
 
 use crate::catalog::{Catalog, Change, Command};
 use crate::uplink::{Answer, Down};
-use crate::{NodeId, Ticket, Time};
+use crate::{Key, NodeId, Ticket, Time};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Effect {
     Send(NodeId, Down),
     /// Append this to the log. If that fails, the tenure must end, so that the nodes ask again.
     Propose(Change),
+    /// Restore this key's entry if the bucket has one, and then call `Leader::recalled`.
+    Recall(Key),
 }
 
 pub struct Step<'a> {
@@ -41,6 +43,10 @@ impl<'a> Step<'a> {
 
     pub(super) fn propose(&mut self, ticket: Option<Ticket>, command: Command) {
         self.effects.push(Effect::Propose(Change { ticket, at: self.now, command }));
+    }
+
+    pub(super) fn recall(&mut self, key: Key) {
+        self.effects.push(Effect::Recall(key));
     }
 
     pub(super) fn take_ended(&mut self) -> Vec<Ticket> {

@@ -99,7 +99,7 @@ fn a_full_catalog_forgets_its_oldest_entries_and_no_fingerprint() {
         apply(catalog, None, Command::Put { entry: Arc::new(entry), replaces: Vec::new() });
     }
     assert_eq!(
-        catalog.entries().with_prefix("").map(|entry| entry.uid.0).collect::<Vec<_>>(),
+        catalog.entries().with_prefix("").map(|listing| listing.entry.uid.0).collect::<Vec<_>>(),
         [3, 4, 5]
     );
     assert_eq!(catalog.fingerprints().count(), 1);
@@ -145,7 +145,7 @@ proptest! {
         for (request, command) in history {
             apply(&mut catalog, request, command);
         }
-        let entries: Vec<_> = catalog.entries().with_prefix("").collect();
+        let entries: Vec<_> = catalog.entries().with_prefix("").map(|listing| &listing.entry).collect();
         prop_assert_eq!(entries.len(), catalog.entries().count());
         for blob in ["a", "b", "c"].map(blob) {
             let referred_to = entries.iter().any(|entry| entry.blobs().any(|used| used == blob));

@@ -49,12 +49,12 @@ fn a_lost_copy_is_restored_only_into_free_space() {
     let mut world = World::with_nodes(3);
     world.put(1, "k", 1);
     world.gain(2, [blob("k/1")]);
-    world.say(3, Up::Ping { room: blob("k/1").size - 1 });
+    world.say(3, ping(blob("k/1").size - 1));
     orders(&mut world);
     world.lose(2);
     world.pass(seconds(5));
     assert_eq!(orders(&mut world), []);
-    world.say(3, Up::Ping { room: blob("k/1").size });
+    world.say(3, ping(blob("k/1").size));
     world.pass(seconds(5));
     assert_eq!(orders(&mut world), [(3, true)]);
 }

@@ -1,5 +1,6 @@
 //! The core's state machines, driven by events and a made-up clock.
 
+mod bucket;
 mod catalog;
 mod chunks;
 mod copies;
@@ -8,7 +9,9 @@ mod fleet;
 mod keys;
 mod leases;
 mod meetings;
+mod properties;
 mod recovery;
+mod retention;
 mod simulation;
 mod sources;
 mod voters;

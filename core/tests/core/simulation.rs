@@ -84,7 +84,7 @@ fn check_at_rest(fleet: &Fleet) {
     let domain =
         |node: u64| &fleet.hosts.get(&node).expect("a voter is dead").member.failure_domain;
     assert_eq!(fleet.voters.iter().map(|voter| domain(voter.0)).collect::<BTreeSet<_>>().len(), 3);
-    for entry in fleet.world.catalog.entries().with_prefix("") {
+    for entry in fleet.world.catalog.entries().iter().map(|listing| &listing.entry) {
         let holders = fleet
             .hosts
             .values()

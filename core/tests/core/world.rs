@@ -12,6 +12,7 @@ use tpucache_core::*;
 
 pub const CAPACITY: u64 = 1 << 30;
 pub const FORGET_AFTER: Duration = Duration::from_secs(60);
+pub const TIME_TO_LIVE: Duration = Duration::from_secs(3600);
 
 pub struct World {
     pub catalog: Catalog,
@@ -19,6 +20,8 @@ pub struct World {
     pub now: Time,
     pub uncommitted: VecDeque<Change>,
     pub mail: VecDeque<(NodeId, Down)>,
+    /// The keys that the leader wants looked for in the bucket.
+    pub recalls: Vec<Key>,
     pub members: BTreeMap<NodeId, Member>,
     requests: u128,
 }
@@ -56,6 +59,10 @@ pub fn blob(name: &str) -> Blob {
     Blob { digest: Digest::of(name.as_bytes()), size: 1 << 20 }
 }
 
+pub fn ping(room: u64) -> Up {
+    Up::Ping { room, lookups: Default::default() }
+}
+
 pub fn put(key: Key, uid: u64, blob: Blob) -> Command {
     let entry = Entry {
         uid: Uid(uid),
@@ -78,6 +85,7 @@ impl World {
             contacts: Default::default(),
             voters: [me].into(),
             forget_after: FORGET_AFTER,
+            time_to_live: Some(TIME_TO_LIVE),
         };
         let leader = Leader::new(succession, &Step::new(&catalog, now));
         let mut world = World {
@@ -86,6 +94,7 @@ impl World {
             now,
             uncommitted: VecDeque::new(),
             mail: VecDeque::new(),
+            recalls: Vec::new(),
             members: BTreeMap::new(),
             requests: 0,
         };
@@ -103,6 +112,7 @@ impl World {
         for effect in step.into_effects() {
             match effect {
                 Effect::Send(node, message) => self.mail.push_back((node, message)),
+                Effect::Recall(key) => self.recalls.push(key),
                 Effect::Propose(change) => self.uncommitted.push_back(change),
             }
         }
@@ -122,7 +132,7 @@ impl World {
         let node = member.id;
         self.members.insert(node, member.clone());
         self.step(|leader, step| leader.connected(member, step)).unwrap();
-        self.say(node.0, Up::Ping { room: CAPACITY });
+        self.say(node.0, ping(CAPACITY));
         self.gain(node.0, blobs);
         asks.into_iter().for_each(|(id, ask)| self.say(node.0, Up::Ask(id, ask)));
         self.say(node.0, Up::Replayed);
@@ -147,6 +157,7 @@ impl World {
             contacts,
             voters,
             forget_after: FORGET_AFTER,
+            time_to_live: Some(TIME_TO_LIVE),
         };
         self.leader = Leader::new(succession, &Step::new(&self.catalog, self.now));
         self.members.remove(&NodeId(from));
@@ -200,6 +211,24 @@ impl World {
             self.now = self.now + TICK;
             self.step(Leader::tick);
         }
+    }
+
+    /// Lets time pass with a log that commits at once.
+    pub fn run_for(&mut self, span: Duration) {
+        for _ in 0..span.as_millis() / TICK.as_millis() {
+            self.pass(TICK);
+            self.commit();
+        }
+    }
+
+    /// Commits a command of the leader's own.
+    pub fn apply(&mut self, command: Command) {
+        self.uncommitted.push_back(Change { ticket: None, at: self.now, command });
+        self.commit();
+    }
+
+    pub fn keys(&self) -> Vec<&str> {
+        self.catalog.entries().with_prefix("").map(|listing| listing.entry.key.prefix()).collect()
     }
 
     /// Takes the mail that `pick` wants.

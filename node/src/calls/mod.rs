@@ -13,7 +13,6 @@ use tpucache_core::uplink::{Answer, Ask};
 use tpucache_core::{Error, RequestId, Result, limits};
 
 pub use self::read::{InProcess, Opened, Parts};
-pub use self::receive::UPLOADS_AT_ONCE;
 pub use self::write::Put;
 use crate::node::{Node, new_request_id};
 use crate::uplink::{Patience, Reply, unexpected};
@@ -42,7 +41,7 @@ impl Node {
     }
 
     /// Commits a change, and returns its outcome and its place in the log.
-    async fn change(
+    pub async fn change(
         &self,
         id: RequestId,
         command: Command,
@@ -51,9 +50,12 @@ impl Node {
         let Reply { index, answer } = self.ask(id, Ask::Change(command), patience).await?;
         match answer {
             Answer::Changed(Outcome::Full) => Err(Error::ResourceExhausted(format!(
-                "fingerprints fill the catalog to its limit of {} bytes",
+                "fingerprints and pinned entries fill the catalog to its limit of {} bytes",
                 limits::CATALOG_BYTES
             ))),
+            Answer::Changed(Outcome::Backlogged) => Err(Error::ResourceExhausted(
+                "the object store is at its limit of removals to catch up on: see `tpucache status`".into(),
+            )),
             Answer::Changed(outcome) => Ok((outcome, index)),
             other => Err(unexpected(&other)),
         }

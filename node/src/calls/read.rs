@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use tpucache_core::catalog::Listing;
 use tpucache_core::uplink::{Answer, Ask, SILENCE};
-use tpucache_core::{Blob, Entry, Error, Locator, Program, ProgramRef, Result};
+use tpucache_core::{Blob, Entry, Locator, Program, ProgramRef, Result};
 use tpucache_proto::{Lookup, v1};
 
 use crate::node::{Node, blocking};
@@ -40,6 +41,10 @@ impl Opened {
             notes: self.entry.notes.clone(),
             key: Some((&self.entry.key).into()),
         }
+    }
+
+    pub fn size(&self) -> u64 {
+        self.files().map(|file| file.blob().size).sum()
     }
 
     /// The open parts, in the order in which they travel.
@@ -102,12 +107,14 @@ impl Node {
         }
         let started = Instant::now();
         for _ in (0..ATTEMPTS).take_while(|_| started.elapsed() < SILENCE) {
-            let entry =
-                self.resolve(&at.entry, patience).await?.ok_or_else(|| at.entry.not_found())?;
+            let Some(entry) = self.resolve(Ask::Resolve(at.entry.clone()), patience).await? else {
+                break;
+            };
             if let Some(opened) = self.open_blobs(entry, at, parts, true).await? {
                 return Ok(opened);
             }
         }
+        self.usage.miss();
         Err(at.entry.not_found())
     }
 
@@ -132,13 +139,9 @@ impl Node {
     }
 
     /// The entry, if the leader confirms that it exists and that its blobs are within reach.
-    pub(super) async fn resolve(
-        &self,
-        locator: &Locator,
-        patience: Patience,
-    ) -> Result<Option<Arc<Entry>>> {
+    pub(super) async fn resolve(&self, ask: Ask, patience: Patience) -> Result<Option<Arc<Entry>>> {
         for _ in 0..ATTEMPTS {
-            let reply = self.query(Ask::Resolve(locator.clone()), patience).await?;
+            let reply = self.query(ask.clone(), patience).await?;
             let uid = match reply.answer {
                 Answer::Found(uid) => uid,
                 Answer::Missing => break,
@@ -152,37 +155,17 @@ impl Node {
         Ok(None)
     }
 
-    pub async fn describe(&self, locator: &Locator, patience: Patience) -> Result<Arc<Entry>> {
-        self.resolve(locator, patience).await?.ok_or_else(|| locator.not_found())
+    pub async fn describe(&self, locator: &Locator, patience: Patience) -> Result<Listing> {
+        let entry = self.resolve(Ask::Resolve(locator.clone()), patience).await?;
+        let listing =
+            entry.and_then(|entry| self.replica.read().entries().listing(entry.uid).cloned());
+        listing.ok_or_else(|| locator.not_found())
     }
 
-    /// Reflects every finished write if there is a leader, and lists what the node knows if not.
-    pub async fn list(&self, prefix: &str) -> Vec<Arc<Entry>> {
-        if let Err(error) = self.sync(Patience::UpTo(Duration::from_secs(2))).await {
-            tracing::debug!("listing the replica as it is: {error}");
-        }
-        self.replica.read().entries().with_prefix(prefix).cloned().collect()
-    }
-}
-
-/// Looks programs up from within the node's own process.
-#[derive(Clone)]
-pub struct InProcess {
-    pub(crate) node: Arc<Node>,
-    /// The largest program that is read into memory.
-    pub(crate) limit: u64,
-}
-
-impl Lookup for InProcess {
-    async fn lookup(&self, at: &ProgramRef) -> Result<Option<Program<Bytes>>> {
-        let opened = self.node.open(at, Parts::All, Patience::Normal).await?;
-        let (size, limit) = (opened.files().map(|file| file.blob().size).sum::<u64>(), self.limit);
-        if size > limit {
-            return Err(Error::ResourceExhausted(format!(
-                "the program has {size} bytes, over this port's limit of {limit}"
-            )));
-        }
-        let store = self.node.store.clone();
+    /// Serves a program by reading all of it into memory.
+    pub async fn read_whole(&self, opened: Opened) -> Result<Option<Program<Bytes>>> {
+        self.usage.hit(opened.entry.uid);
+        let store = self.store.clone();
         blocking(move || {
             let read = |file: &BlobFile| {
                 file.read_all().inspect_err(|error| store.discard(file.blob().digest, error))
@@ -199,5 +182,23 @@ impl Lookup for InProcess {
             Ok(opened.program.as_ref().map(|program| program.map(&mut take)))
         })
         .await
+    }
+
+    /// Reflects every finished write if there is a leader, and lists what the node knows if not.
+    pub async fn list(&self, prefix: &str) -> Vec<Listing> {
+        if let Err(error) = self.sync(Patience::UpTo(Duration::from_secs(2))).await {
+            tracing::debug!("listing the replica as it is: {error}");
+        }
+        self.replica.read().entries().with_prefix(prefix).cloned().collect()
+    }
+}
+
+/// Looks programs up from within the node's own process.
+#[derive(Clone)]
+pub struct InProcess(pub(crate) Arc<Node>);
+
+impl Lookup for InProcess {
+    async fn lookup(&self, at: &ProgramRef) -> Result<Option<Program<Bytes>>> {
+        self.0.read_whole(self.0.open(at, Parts::All, Patience::Normal).await?).await
     }
 }

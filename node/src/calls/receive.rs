@@ -9,14 +9,11 @@ use bytesize::ByteSize;
 use futures::{Stream, StreamExt};
 use tokio::sync::mpsc;
 use tpucache_core::chunks::Outliner;
-use tpucache_core::{Blob, Error, Programs, Result};
+use tpucache_core::{Blob, Digest, Error, Programs, Result};
 
 use crate::node::{Node, blocking};
 use crate::store::{Hold, disk_error};
 
-/// Each takes a thread.
-pub const UPLOADS_AT_ONCE: usize = 256;
-const WAIT_FOR_TURN: Duration = Duration::from_secs(5);
 const STALL: Duration = Duration::from_secs(30);
 
 /// Blobs that are in the store, and stay there while this lives.
@@ -31,10 +28,6 @@ pub(super) async fn receive(
     sizes: Programs<u64>,
     mut data: impl Stream<Item = Result<Bytes>> + Unpin,
 ) -> Result<Received> {
-    let busy = |_| {
-        Error::ResourceExhausted(format!("the node is at its limit of {UPLOADS_AT_ONCE} uploads"))
-    };
-    let _turn = tokio::time::timeout(WAIT_FOR_TURN, node.uploads.acquire()).await.map_err(busy)?;
     let (pieces, queued) = mpsc::channel(2);
     let forward = async move {
         let stalled = |_| Error::unavailable(format!("the upload sent nothing for {STALL:?}"));
@@ -65,6 +58,7 @@ fn write(node: &Node, sizes: &Programs<u64>, pieces: &mut Pieces) -> Result<Rece
     let (mut blobs, mut holds, mut drafts) = (Vec::new(), Vec::new(), Vec::new());
     let (mut distinct, mut total) = (HashSet::new(), 0);
     for &size in sizes.parts().filter(|&&size| size > 0) {
+        node.make_room(size).map_err(disk_error)?;
         let (mut draft, mut outliner, mut left) =
             (node.store.draft().map_err(disk_error)?, Outliner::default(), size);
         while left > 0 {
@@ -90,6 +84,7 @@ fn write(node: &Node, sizes: &Programs<u64>, pieces: &mut Pieces) -> Result<Rece
     if pieces.take(1)?.is_some() {
         return Err(Error::invalid("the upload has more bytes than its header announced"));
     }
+    check_fits_beside_pins(node, total, &distinct)?;
     node.store.admit(drafts).map_err(disk_error)?;
     let mut blobs = blobs.into_iter();
     let programs = sizes.map(|&size| {
@@ -104,6 +99,18 @@ pub(super) fn check_fits(node: &Node, size: u64) -> Result<()> {
         return Err(Error::ResourceExhausted(format!(
             "a value of {size} bytes is over the node's capacity of {} ({capacity} bytes)",
             ByteSize(capacity)
+        )));
+    }
+    Ok(())
+}
+
+fn check_fits_beside_pins(node: &Node, size: u64, blobs: &HashSet<Digest>) -> Result<()> {
+    let pinned = node.pinned_bytes(|digest| blobs.contains(&digest));
+    if size > 0 && size + pinned > node.me.capacity {
+        return Err(Error::ResourceExhausted(format!(
+            "a value of {size} bytes does not fit: pinned entries take {} of the node's capacity of {}",
+            ByteSize(pinned),
+            ByteSize(node.me.capacity)
         )));
     }
     Ok(())

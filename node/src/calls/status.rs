@@ -5,8 +5,8 @@ use std::time::Duration;
 use openraft::LogIdOptionExt;
 use openraft::async_runtime::WatchReceiver;
 use tpucache_core::contacts::Contact;
-use tpucache_core::uplink::{Answer, Ask, Overview};
-use tpucache_proto::v1::{NodeStatus, Role, StatusResponse};
+use tpucache_core::uplink::{Answer, Ask, NodeReport, Overview};
+use tpucache_proto::v1::{NodeStatus, ObjectStoreStatus, Role, StatusResponse};
 
 use crate::node::Node;
 use crate::uplink::{Patience, Reply};
@@ -22,22 +22,30 @@ impl Node {
             if let Answer::Overview(overview) = answer { Some(overview) } else { None }
         };
         let overview = tokio::time::timeout(OVERVIEW_WITHIN, asked).await.ok().flatten();
-        let Overview { leader, nodes, groups } = overview.unwrap_or_else(|| self.own_overview());
-        let describe = |(Contact { member, up, voter }, blobs): (Contact, u64)| NodeStatus {
-            role: match voter {
-                _ if leader == Some(member.id) => Role::Leader,
-                true => Role::Voter,
-                false => Role::Mirror,
+        let Overview { leader, nodes, groups, bucket_problem } =
+            overview.unwrap_or_else(|| self.own_overview());
+        let describe = |report: NodeReport| {
+            let Contact { member, up, voter } = report.contact;
+            NodeStatus {
+                role: match voter {
+                    _ if leader == Some(member.id) => Role::Leader,
+                    true => Role::Voter,
+                    false => Role::Mirror,
+                }
+                .into(),
+                name: member.name,
+                id: member.id.0,
+                up,
+                address: member.address,
+                failure_domain: member.failure_domain,
+                stable: member.stable,
+                blobs: report.blobs,
+                caught_up: report.caught_up,
+                last_copies: report.last_copies,
+                leaving: report.leaving,
+                hits: report.lookups.hits,
+                misses: report.lookups.misses,
             }
-            .into(),
-            name: member.name,
-            id: member.id.0,
-            up,
-            address: member.address,
-            failure_domain: member.failure_domain,
-            stable: member.stable,
-            blobs,
-            ..NodeStatus::default()
         };
         let mut nodes: Vec<NodeStatus> = nodes.into_iter().map(describe).collect();
         nodes.sort_by(|a, b| (&a.name, !a.up).cmp(&(&b.name, !b.up)));
@@ -47,6 +55,7 @@ impl Node {
         let snapshot = consensus
             .as_ref()
             .and_then(|consensus| consensus.raft.data_metrics().borrow_watched().snapshot.index());
+        let (lookups, backlog) = (self.usage.lookups(), catalog.backlog());
         StatusResponse {
             id: self.me.id.0,
             cluster: consensus.as_ref().map(|consensus| consensus.cluster.0.clone()),
@@ -60,7 +69,15 @@ impl Node {
             blobs: usage.blobs,
             used_bytes: usage.used,
             capacity: self.me.capacity,
-            ..StatusResponse::default()
+            catalog_bytes: catalog.blobs().bytes(),
+            hits: lookups.hits,
+            misses: lookups.misses,
+            object_store: backlog.url().map(|url| ObjectStoreStatus {
+                url: url.into(),
+                pending: backlog.count() as u64,
+                loaded: backlog.is_loaded(),
+                problem: bucket_problem,
+            }),
         }
     }
 
@@ -73,7 +90,18 @@ impl Node {
             let up = member.id == self.me.id;
             let contact =
                 Contact { member: member.clone(), up, voter: voters.contains(&member.id) };
-            (contact, if up { self.store.usage().blobs } else { 0 })
+            let (blobs, lookups) = match up {
+                true => (self.store.usage().blobs, self.usage.lookups()),
+                false => Default::default(),
+            };
+            NodeReport {
+                contact,
+                blobs,
+                lookups,
+                last_copies: blobs,
+                caught_up: false,
+                leaving: false,
+            }
         });
         Overview { nodes: nodes.collect(), ..Overview::default() }
     }

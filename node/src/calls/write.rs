@@ -1,4 +1,4 @@
-//! Putting and removing entries.
+//! Putting, removing and pinning entries.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -46,7 +46,10 @@ impl Node {
 
         let (key, cores, wait) = (put.key.clone(), put.sizes.main.len() as u32, put.wait);
         let outcome = match self.foregone(&put).await? {
-            Some(outcome) => outcome,
+            Some(outcome) => {
+                drop(data);
+                outcome
+            }
             None if put.probe => return Err(Locator::Key(key).not_found()),
             None => {
                 let received = receive(self, put.sizes.clone(), data).await?;
@@ -76,15 +79,23 @@ impl Node {
     }
 
     /// The outcome of a put whose key is taken, which spares its upload.
-    async fn foregone(&self, put: &Put) -> Result<Option<Outcome>> {
-        let locator = Locator::Key(put.key.clone());
-        if !put.probe && self.replica.read().entries().find(&locator).is_none() {
-            return Ok(None);
+    async fn foregone(self: &Arc<Self>, put: &Put) -> Result<Option<Outcome>> {
+        let rival = self.replica.read().entries().rivals(&put.key).next().cloned();
+        match rival {
+            None if !put.probe => return Ok(None),
+            None => {}
+            // The put must not lose to a copy that turns out to be damaged.
+            Some(rival) => {
+                let node = self.clone();
+                blocking(move || {
+                    rival.blobs().for_each(|blob| drop(node.store.open_blob(blob.digest)));
+                    node.report_holdings();
+                })
+                .await;
+            }
         }
-        let winner = self
-            .resolve(&locator, put.patience)
-            .await?
-            .filter(|entry| Some(entry.uid) != put.replaces);
+        let winner = self.resolve(Ask::Taken(put.key.clone()), put.patience).await?;
+        let winner = winner.filter(|entry| Some(entry.uid) != put.replaces);
         // A retry whose first attempt was committed and then lost its node has to bring the bytes.
         Ok(winner
             .map(|entry| self.replica.read().answer(put.id).unwrap_or(Outcome::Taken(entry.uid))))
@@ -139,6 +150,9 @@ impl Node {
         command: Command,
         patience: Patience,
     ) -> Result<u64> {
+        if let Command::Remove(key) = &command {
+            self.recall(key, patience).await?;
+        }
         let (Outcome::Removed(count), index) = self.change(id, command, patience).await? else {
             return Err(reused_id());
         };
@@ -146,5 +160,24 @@ impl Node {
         let node = self.clone();
         blocking(move || node.tidy()).await;
         Ok(count)
+    }
+
+    /// Returns whether the key has an entry.
+    pub async fn pin(&self, id: RequestId, key: Key, pinned: bool) -> Result<bool> {
+        self.recall(&key, Patience::Normal).await?;
+        let command = Command::Pin { key, pinned };
+        let (Outcome::Pinned(found), index) = self.change(id, command, Patience::Normal).await?
+        else {
+            return Err(reused_id());
+        };
+        self.catch_up(index).await.map(|()| found)
+    }
+
+    /// Brings the key's entry into the catalog, if only the bucket has it.
+    async fn recall(&self, key: &Key, patience: Patience) -> Result<()> {
+        if self.bucket.is_some() {
+            self.query(Ask::Resolve(Locator::Key(key.clone())), patience).await?;
+        }
+        Ok(())
     }
 }

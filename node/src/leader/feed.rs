@@ -14,7 +14,7 @@ use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse};
 use tpucache_core::NodeId;
 
 use super::Tenure;
-use crate::node::{Node, blocking};
+use crate::node::Node;
 use crate::raft::{LogId, Peer, Vote};
 
 const RETRY: Duration = Duration::from_millis(250);
@@ -71,9 +71,8 @@ async fn feed(tenure: &Tenure, node: &Node, mirror: NodeId, peer: &mut Peer) -> 
 
 async fn send_snapshot(tenure: &Tenure, peer: &mut Peer) -> Result<Option<LogId>> {
     let _turn = tenure.snapshot_sends.acquire().await?;
-    let snapshots = tenure.consensus.snapshots.clone();
-    let snapshot =
-        blocking(move || snapshots.load()).await?.context("every epoch begins with a snapshot")?;
+    let snapshot = tenure.consensus.raft.get_snapshot().await?;
+    let snapshot = snapshot.context("every epoch begins with a snapshot")?;
     let last = snapshot.meta.last_log_id;
     match peer.install(tenure.vote, snapshot).await?.vote {
         vote if vote > tenure.vote => outvoted(tenure, vote).await.map(|()| None),

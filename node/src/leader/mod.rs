@@ -11,11 +11,13 @@ use std::time::Duration;
 
 use openraft::ServerState;
 use openraft::async_runtime::WatchReceiver;
+use tpucache_core::catalog::{BucketCommand, Change, Command};
 
 pub use self::lookout::{greet_contacts, greet_seeds};
 pub use self::tenure::Tenure;
 pub use self::uplinks::{Door, answer_knock, serve_own_uplink};
-use crate::node::Node;
+use crate::bucket::{self, Bucket};
+use crate::node::{Node, now};
 use crate::raft::Consensus;
 
 const RETRY: Duration = Duration::from_millis(20);
@@ -38,25 +40,21 @@ pub async fn lead_when_elected(node: Arc<Node>, consensus: Arc<Consensus>) {
                 hold_tenure(&node, &consensus).await;
                 tokio::time::sleep(RETRY).await;
             } else if server.changed().await.is_err() {
-                let state = consensus.raft.metrics().borrow_watched().running_state.clone();
-                return state.err().map_or_else(String::new, |fatal| fatal.to_string());
+                return;
             }
         }
     };
-    let stopped = consensus.over.run_until_cancelled(lead).await;
-    if let Some(why) = stopped.filter(|_| !consensus.over.is_cancelled()) {
-        node.fail(format!("the catalog's log has failed: {why}"));
-    }
+    consensus.over.run_until_cancelled(lead).await;
 }
 
 async fn hold_tenure(node: &Arc<Node>, consensus: &Arc<Consensus>) {
     // Once this is applied, so is all that any earlier leader or tenure will ever commit.
     let Ok(opening) = consensus.raft.write_blank().await else { return };
     node.replica.reach(opening.log_id.index).await;
-    if node.cluster.is_superseded() {
+    if node.cluster.is_superseded() || !attach_bucket(node, consensus).await {
         return;
     }
-    let (tenure, proposals) = Tenure::begin(node, consensus, opening.log_id);
+    let (tenure, proposals, recalls) = Tenure::begin(node, consensus, opening.log_id);
     tracing::info!(term = opening.log_id.leader_id.term, "leading");
     let successor = {
         let _in_office = tenure.in_office(node);
@@ -66,6 +64,7 @@ async fn hold_tenure(node: &Arc<Node>, consensus: &Arc<Consensus>) {
             why = tenure.keep_time() => Err(why),
             why = tenure.propose(proposals) => Err(why),
             ((), never) = futures::future::join(lookout::announce(node, &tenure), lookout::look_for_newer_epochs(node, &tenure)) => match never {},
+            never = Box::pin(bucket::keep_in_step(node, &tenure, recalls)) => match never {},
             successor = reseat::keep_voters(&tenure) => Ok(successor),
         }
     };
@@ -74,4 +73,16 @@ async fn hold_tenure(node: &Arc<Node>, consensus: &Arc<Consensus>) {
         Ok(successor) => reseat::hand_over(consensus, successor).await,
         Err(why) => tracing::info!("no longer leading: {why}"),
     }
+}
+
+/// The cluster's bucket is its leader's. This comes before any ask is heard, so that no
+/// fingerprint is taken before the bucket's have been read.
+async fn attach_bucket(node: &Node, consensus: &Consensus) -> bool {
+    let url = node.bucket.as_ref().map(Bucket::url);
+    if node.replica.read().backlog().url() == url {
+        return true;
+    }
+    tracing::info!(url, "changing the cluster's object store");
+    let command = Command::Bucket(BucketCommand::Attach(url.map(Into::into)));
+    consensus.raft.client_write(Change { ticket: None, at: now(), command }).await.is_ok()
 }

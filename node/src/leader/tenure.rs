@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use tpucache_core::catalog::{Catalog, Change};
 use tpucache_core::leader::{Effect, Leader, Step, Succession, TICK};
 use tpucache_core::uplink::Down;
-use tpucache_core::{Error, Member, NodeId, Result, Time};
+use tpucache_core::{Error, Key, Member, NodeId, Result, Time};
 
 use crate::node::{Node, now};
 use crate::raft::{Consensus, LEASE, LogId, Vote};
@@ -38,6 +38,7 @@ pub struct Tenure {
     replica: Arc<Replica>,
     state: Mutex<State>,
     proposals: mpsc::Sender<Change>,
+    recalls: mpsc::Sender<Key>,
     /// The wall clock is read once, so that setting it disturbs no deadline.
     began: (Instant, Time),
 }
@@ -58,16 +59,18 @@ impl Tenure {
         node: &Node,
         consensus: &Arc<Consensus>,
         opening: LogId,
-    ) -> (Arc<Tenure>, mpsc::Receiver<Change>) {
+    ) -> (Arc<Tenure>, mpsc::Receiver<Change>, mpsc::Receiver<Key>) {
         let succession = Succession {
             me: node.me.id,
             predecessor: node.uplink.last_leader(),
             contacts: node.contacts.borrow().clone(),
             voters: consensus.voters(),
             forget_after: node.config.forget_after,
+            time_to_live: node.config.time_to_live,
         };
         let leader = Leader::new(succession, &Step::new(&node.replica.read(), now()));
         let (proposals, queued) = mpsc::channel(QUEUE);
+        let (recalls, missed) = mpsc::channel(QUEUE);
         let tenure = Tenure {
             consensus: consensus.clone(),
             vote: Vote::new_committed(opening.leader_id.term, node.me.id),
@@ -77,9 +80,10 @@ impl Tenure {
             replica: node.replica.clone(),
             state: Mutex::new(State { leader, outboxes: HashMap::new(), connections: 0 }),
             proposals,
+            recalls,
             began: (Instant::now(), now()),
         };
-        (Arc::new(tenure), queued)
+        (Arc::new(tenure), queued, missed)
     }
 
     /// Makes this the node's tenure, until the guard is dropped.
@@ -106,7 +110,7 @@ impl Tenure {
         look(&self.state.lock().leader)
     }
 
-    pub(super) fn step(&self, event: impl FnOnce(&mut Leader, &mut Step)) {
+    pub fn step(&self, event: impl FnOnce(&mut Leader, &mut Step)) {
         self.with_state(|state, step| event(&mut state.leader, step));
     }
 
@@ -184,6 +188,8 @@ impl Tenure {
                         state.outboxes.remove(&node);
                     }
                 }
+                // The core has far fewer under way than the queue takes.
+                Effect::Recall(key) => drop(self.recalls.try_send(key)),
                 Effect::Propose(change) => {
                     if self.proposals.try_send(change).is_err() {
                         tracing::warn!("more changes are queued than the log can take");
@@ -211,7 +217,7 @@ impl Tenure {
     }
 
     /// Waits until no other node can be leading, so that a miss here is a miss everywhere.
-    pub(super) async fn confirmed(&self) {
+    pub async fn confirmed(&self) {
         while self.unconfirmed_for().is_none_or(|span| span >= TRUST_FOR) {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }

@@ -99,17 +99,13 @@ fn recognise(node: &Node, other: &Greeting, may_join: bool) -> Result<(), String
     let Some((cluster, epoch)) = of else {
         return Err(format!("{name:?} has not joined a cluster yet"));
     };
-    match node.cluster.belonging() {
-        Some((ours, _)) if ours != *cluster => {
-            return Err(format!(
-                "{name:?} is of another cluster, {cluster}, than {:?}, {ours}: to move a node, empty its data directory",
-                node.me.name
-            ));
-        }
-        None if !may_join => {
-            return Err(format!("{:?} has not joined a cluster yet", node.me.name));
-        }
-        _ => {}
+    if let Some(ours) = node.cluster.id().filter(|ours| ours != cluster) {
+        return Err(format!(
+            "{name:?} is of another cluster, {cluster}, than {:?}, {ours}: to move a node, empty its data directory",
+            node.me.name
+        ));
+    } else if node.cluster.belonging().is_none() && !may_join {
+        return Err(format!("{:?} has not joined a cluster yet", node.me.name));
     }
     node.contacts.send_if_modified(|contacts| contacts.learn(member));
     node.cluster.heard_of(cluster, *epoch);

@@ -70,6 +70,12 @@ impl Link {
     }
 }
 
+/// A message as a link sends it.
+pub fn frame(message: &impl Serialize) -> Bytes {
+    let body = encode(message);
+    [&(body.len() as u32).to_be_bytes()[..], &body].concat().into()
+}
+
 impl Reader {
     /// Safe to cancel. The caller bounds the wait.
     pub async fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {

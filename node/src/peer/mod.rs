@@ -14,7 +14,7 @@ use tpucache_core::contacts::{Contact, Contacts};
 use tpucache_core::{Blob, Epoch};
 
 pub use self::handshake::{dial, dial_address};
-pub use self::link::{Link, Reader, Writer};
+pub use self::link::{Link, Reader, Writer, frame};
 use crate::node::{Node, blocking};
 use crate::{leader, raft, recovery, transfer};
 

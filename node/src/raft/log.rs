@@ -70,6 +70,13 @@ impl Log {
             .collect()
     }
 
+    /// Returns once the files can be opened again, whoever still has a handle.
+    pub(super) async fn close(&self) {
+        if self.write(Write::Close).await.is_ok() {
+            self.disk.closed().await;
+        }
+    }
+
     async fn write(&self, write: Write) -> io::Result<()> {
         self.disk.send(write).await.map_err(|_| disk_stopped())
     }

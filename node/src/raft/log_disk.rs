@@ -9,9 +9,11 @@ use redb::{Database, ReadableTable, TableDefinition};
 use tokio::sync::mpsc;
 
 use super::log::Contents;
-use super::{LogEntry, LogId, Vote, decode, encode};
-use crate::data_dir::{read_if_present, sync_parent};
+use super::{LogEntry, LogId, Vote, damaged, decode, encode};
+use crate::data_dir::{read_if_present, remove_if_present, sync_parent};
 
+const FILE: &str = "log.redb";
+const COMMITTED: &str = "committed";
 const ENTRIES: TableDefinition<u64, &[u8]> = TableDefinition::new("entries");
 const MARKS: TableDefinition<&str, &[u8]> = TableDefinition::new("marks");
 const VOTE: &str = "vote";
@@ -28,27 +30,54 @@ pub(super) enum Write {
     Committed(Option<LogId>),
     /// Called once all that came before it is durable.
     Notify(Box<dyn FnOnce(io::Result<()>) + Send>),
+    Close,
+}
+
+/// Makes an empty log. An epoch has one before the node enters it, so a missing one is damage.
+pub fn create(folder: &Path) -> io::Result<()> {
+    let path = folder.join(FILE);
+    remove_if_present(&path)?;
+    drop(Database::create(&path).map_err(disk_error)?);
+    sync_parent(&path)
+}
+
+/// All that the log holds, and how far it was last known to be committed. Damage is `InvalidData`.
+pub(super) fn read(folder: &Path) -> io::Result<(Database, Contents, Option<LogId>)> {
+    let path = folder.join(FILE);
+    if !path.try_exists()? {
+        return Err(damaged("the log is missing"));
+    }
+    // The entries are in memory already, so the database has little use for a cache.
+    let mut database =
+        Database::builder().set_cache_size(1 << 20).open(&path).map_err(disk_error)?;
+    database.check_integrity().map_err(disk_error)?;
+    let contents = load(&database).map_err(disk_error)?;
+    let committed =
+        read_if_present(&folder.join(COMMITTED))?.and_then(|bytes| decode(&bytes).ok()?);
+    Ok((database, contents, committed))
 }
 
 pub(super) fn open(folder: &Path) -> io::Result<(Contents, mpsc::Sender<Write>)> {
-    let path = folder.join("log.redb");
-    // The entries are in memory already, so the database has little use for a cache.
-    let database =
-        Database::builder().set_cache_size(1 << 20).create(&path).map_err(io::Error::other)?;
-    sync_parent(&path)?;
-    let mut contents = load(&database).map_err(io::Error::other)?;
-
-    let path = folder.join("committed");
-    let committed: Option<LogId> = read_if_present(&path)?.and_then(|bytes| decode(&bytes).ok()?);
+    let (database, mut contents, committed) = read(folder)?;
     contents.committed = committed
         .filter(|id| contents.entries.get(&id.index).is_some_and(|entry| entry.log_id == *id));
-    let committed = File::options().write(true).create(true).truncate(false).open(path)?;
+    let committed =
+        File::options().write(true).create(true).truncate(false).open(folder.join(COMMITTED))?;
 
     let (sender, queue) = mpsc::channel(QUEUE);
     std::thread::Builder::new()
         .name("raft-log".into())
-        .spawn(move || run(&database, &committed, queue))?;
+        .spawn(move || run(database, &committed, queue))?;
     Ok((contents, sender))
+}
+
+/// What the system said is kept as it is. Anything else that redb objects to is in the file.
+fn disk_error(error: impl Into<redb::Error>) -> io::Error {
+    match error.into() {
+        redb::Error::Io(error) if error.raw_os_error().is_some() => error,
+        error @ redb::Error::DatabaseAlreadyOpen => io::Error::other(error),
+        error => damaged(format!("the log is unreadable: {error}")),
+    }
 }
 
 fn load(database: &Database) -> Result<Contents, redb::Error> {
@@ -64,30 +93,34 @@ fn load(database: &Database) -> Result<Contents, redb::Error> {
     Ok(contents)
 }
 
-fn run(database: &Database, committed: &File, mut queue: mpsc::Receiver<Write>) {
-    let (mut batch, mut failure) = (Vec::new(), None);
-    while queue.blocking_recv_many(&mut batch, QUEUE) > 0 {
+fn run(database: Database, committed: &File, mut queue: mpsc::Receiver<Write>) {
+    let (mut batch, mut failure, mut closed) = (Vec::new(), None, false);
+    while !closed && queue.blocking_recv_many(&mut batch, QUEUE) > 0 {
         // After a failure the log would have a hole, so nothing more is written.
-        failure = failure.or_else(|| commit(database, &batch).err().map(|error| error.to_string()));
+        failure =
+            failure.or_else(|| commit(&database, &batch).err().map(|error| error.to_string()));
         for write in batch.drain(..) {
             match write {
                 Write::Notify(done) => {
                     done(failure.clone().map_or(Ok(()), |why| Err(io::Error::other(why))))
                 }
                 Write::Committed(id) if failure.is_none() => {
-                    failure = committed
-                        .write_all_at(&encode(&id), 0)
-                        .err()
-                        .map(|error| error.to_string());
+                    drop(committed.write_all_at(&encode(&id), 0));
                 }
+                Write::Close => closed = true,
                 _ => {}
             }
         }
     }
+    // The queue goes last, since its end tells that the database is closed.
+    drop(database);
 }
 
 fn commit(database: &Database, batch: &[Write]) -> Result<(), redb::Error> {
-    if batch.iter().all(|write| matches!(write, Write::Committed(_) | Write::Notify(_))) {
+    if batch
+        .iter()
+        .all(|write| matches!(write, Write::Committed(_) | Write::Notify(_) | Write::Close))
+    {
         return Ok(());
     }
     let transaction = database.begin_write()?;
@@ -109,7 +142,7 @@ fn commit(database: &Database, batch: &[Write]) -> Result<(), redb::Error> {
                 mark(PURGED, encode(last))?;
             }
             Write::Vote(vote) => mark(VOTE, encode(vote))?,
-            Write::Committed(_) | Write::Notify(_) => {}
+            Write::Committed(_) | Write::Notify(_) | Write::Close => {}
         }
     }
     drop(entries);

@@ -66,10 +66,6 @@ impl Machine {
         Ok(machine)
     }
 
-    pub(super) fn snapshots(&self) -> Arc<Snapshots> {
-        self.snapshots.clone()
-    }
-
     fn replace(&mut self, position: SnapshotMeta, new: Catalog) {
         let _old = self.replica.advance(position.last_log_id.index(), |catalog| {
             self.observer.replaced(&new);
@@ -124,12 +120,12 @@ impl RaftStateMachine<Types> for Machine {
     async fn get_snapshot_builder(&mut self) -> Builder {
         (self.changes, self.bytes) = (0, 0);
         let image = Arc::new(Image::from(&*self.replica.read()));
-        Builder { snapshots: self.snapshots(), position: self.position.clone(), image }
+        Builder { snapshots: self.snapshots.clone(), position: self.position.clone(), image }
     }
 
     async fn install_snapshot(&mut self, meta: &SnapshotMeta, bytes: Bytes) -> io::Result<()> {
         let (snapshots, snapshot) =
-            (self.snapshots(), Snapshot { meta: meta.clone(), snapshot: bytes });
+            (self.snapshots.clone(), Snapshot { meta: meta.clone(), snapshot: bytes });
         let catalog = blocking(move || {
             let catalog = decode_catalog(&snapshot.snapshot)?;
             snapshots.save(&snapshot).map(|()| catalog)
@@ -138,9 +134,16 @@ impl RaftStateMachine<Types> for Machine {
         Ok(())
     }
 
+    /// A file that has been damaged under a running node is made anew from the replica.
     async fn get_current_snapshot(&mut self) -> io::Result<Option<Snapshot>> {
-        let snapshots = self.snapshots();
-        blocking(move || snapshots.load()).await
+        let snapshots = self.snapshots.clone();
+        match blocking(move || snapshots.load()).await {
+            Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+                tracing::warn!("making a new snapshot: {error}");
+                self.get_snapshot_builder().await.build_snapshot().await.map(Some)
+            }
+            loaded => loaded,
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! The catalog's log on openraft. Every node runs Raft, but only the voters are its members.
 
+mod inspect;
 mod log;
 mod log_disk;
 mod machine;
@@ -24,7 +25,9 @@ use tokio_util::sync::CancellationToken;
 use tpucache_core::catalog::Change;
 use tpucache_core::{ClusterId, Epoch, NodeId};
 
+pub use self::inspect::{INSPECTING_THREAD, inspect};
 pub use self::log::Log;
+pub use self::log_disk::create as create_log;
 use self::machine::Machine;
 pub use self::machine::Observer;
 pub use self::network::{Peer, serve};
@@ -53,7 +56,6 @@ pub struct Consensus {
     pub epoch: Epoch,
     pub raft: Raft,
     pub log: Log,
-    pub snapshots: Arc<Snapshots>,
     pub over: CancellationToken,
 }
 
@@ -70,12 +72,11 @@ impl Consensus {
             move || io::Result::Ok((Log::open(&path)?, Machine::open(&path, replica, observer)?));
         let failed = || format!("cannot open the catalog in {}", folder.display());
         let (log, machine) = blocking(open).await.with_context(failed)?;
-        let snapshots = machine.snapshots();
         let network = network::Network { node: node.clone(), epoch };
         let raft = Raft::new(node.me.id, Arc::new(config()?), network, log.clone(), machine)
             .await
             .with_context(failed)?;
-        Ok(Consensus { cluster, epoch, raft, log, snapshots, over: node.stopped.child_token() })
+        Ok(Consensus { cluster, epoch, raft, log, over: node.stopped.child_token() })
     }
 
     pub async fn stop(&self) {
@@ -83,6 +84,15 @@ impl Consensus {
         if let Err(error) = self.raft.shutdown().await {
             tracing::warn!("Raft did not stop cleanly: {error}");
         }
+        self.log.close().await;
+    }
+
+    /// Returns why Raft has stopped by itself, as it does when its disk fails.
+    pub async fn failure(&self) -> String {
+        let mut server = self.raft.server_metrics();
+        while server.changed().await.is_ok() {}
+        let state = self.raft.metrics().borrow_watched().running_state.clone();
+        state.err().map_or_else(|| "it has stopped".into(), |fatal| fatal.to_string())
     }
 
     /// The latest membership in the log, committed or not.
@@ -123,5 +133,9 @@ pub fn encode(value: &impl Serialize) -> Vec<u8> {
 }
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
-    rmp_serde::from_slice(bytes).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
+    rmp_serde::from_slice(bytes).map_err(damaged)
+}
+
+fn damaged(why: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, why)
 }

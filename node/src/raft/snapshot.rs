@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use tpucache_core::NodeId;
 use tpucache_core::catalog::{Catalog, Image};
 
-use super::{LogId, Membership, Snapshot, SnapshotMeta};
+use super::{LogId, Membership, Snapshot, SnapshotMeta, damaged};
 use crate::data_dir::{read_if_present, write_atomically};
 
 /// All of its methods block.
@@ -26,9 +26,20 @@ impl Snapshots {
         Snapshots { path: folder.join("snapshot"), newest: Mutex::new(None) }
     }
 
+    /// Damage is `InvalidData`, and so is the loss of a file that has been seen.
     pub fn load(&self) -> io::Result<Option<Snapshot>> {
-        let Some(bytes) = read_if_present(&self.path)? else { return Ok(None) };
-        let meta = read_value(&mut zstd::Decoder::with_buffer(&bytes[..])?)?;
+        let mut newest = self.newest.lock();
+        let Some(bytes) = read_if_present(&self.path)? else {
+            return newest.map_or(Ok(None), |_| Err(damaged("the snapshot is missing")));
+        };
+        let check = || {
+            let mut decoder = zstd::Decoder::with_buffer(&bytes[..])?;
+            let meta: SnapshotMeta = read_value(&mut decoder)?;
+            io::copy(&mut decoder, &mut io::sink()).map(|_| meta)
+        };
+        let meta =
+            check().map_err(|error| damaged(format!("the snapshot is unreadable: {error}")))?;
+        *newest = meta.last_log_id.max(*newest);
         Ok(Some(Snapshot { meta, snapshot: bytes.into() }))
     }
 
@@ -71,5 +82,5 @@ pub fn decode_catalog(bytes: &[u8]) -> io::Result<Catalog> {
 }
 
 fn read_value<T: DeserializeOwned>(reader: &mut impl Read) -> io::Result<T> {
-    rmp_serde::from_read(reader).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
+    rmp_serde::from_read(reader).map_err(damaged)
 }

@@ -7,7 +7,7 @@ use openraft::testing::log::{StoreBuilder, Suite};
 use tempfile::TempDir;
 use tpucache_core::catalog::{Catalog, Change, Outcome, Turnover};
 
-use super::{Log, Machine, Observer, Types};
+use super::{Log, Machine, Observer, Types, create_log};
 
 struct Unobserved;
 
@@ -21,6 +21,7 @@ struct OnDisk;
 impl StoreBuilder<Types, Log, Machine, TempDir> for OnDisk {
     async fn build(&self) -> Result<(TempDir, Log, Machine), StorageError<Types>> {
         let folder = TempDir::new().unwrap();
+        create_log(folder.path()).unwrap();
         let log = Log::open(folder.path()).unwrap();
         let machine = Machine::open(folder.path(), Arc::default(), Arc::new(Unobserved)).unwrap();
         Ok((folder, log, machine))

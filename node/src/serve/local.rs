@@ -24,6 +24,7 @@ use tpucache_proto::v1::local_response::{Answer, Opened};
 use tpucache_proto::v1::meet_request::Arrive;
 use tpucache_proto::v1::{LocalRequest, LocalResponse, RegisterKeyRequest, RegisterValueRequest};
 
+use super::turns::Turn;
 use super::{SPEAK_WITHIN, grpc};
 use crate::calls::Parts;
 use crate::node::Node;
@@ -34,6 +35,8 @@ use crate::uplink::Patience;
 
 /// Past this, a connection is closed at once, and its worker uses gRPC.
 const THREADS: usize = 512;
+/// A thread is not kept for a worker that has gone quiet. It connects again if need be.
+const IDLE_FOR: Duration = Duration::from_secs(60);
 /// Well under the time after which a worker takes the node for hung.
 const COMMIT_WITHIN: Duration = Duration::from_millis(500);
 const GATHER_WITHIN: Duration = Duration::from_millis(20);
@@ -53,6 +56,7 @@ impl Server {
         self,
         node: Arc<Node>,
         stream: tokio::net::UnixStream,
+        turn: Arc<Turn>,
     ) -> anyhow::Result<()> {
         let mut first = [0];
         let peek = stream.async_io(Interest::READABLE, || {
@@ -60,12 +64,13 @@ impl Server {
         });
         within(SPEAK_WITHIN, peek).await?;
         if first[0] != PREFACE[0] {
-            return self.grpc.serve(stream).await;
+            return self.grpc.serve(stream, turn).await;
         }
         let _thread = self.threads.try_acquire()?;
         let stream = stream.into_std()?;
         stream.set_nonblocking(false)?;
         stream.set_write_timeout(Some(SPEAK_WITHIN))?;
+        stream.set_read_timeout(Some(IDLE_FOR))?;
         let _hang_up = HangUp(stream.try_clone()?);
         let ((done, ended), runtime) = (oneshot::channel(), Handle::current());
         std::thread::Builder::new().name("local".into()).spawn(move || {
@@ -140,6 +145,7 @@ fn answer(node: &Node, call: Call) -> Option<(Answer, Option<BlobFile>)> {
                 Some(file) => (Some(file.read_all().ok()?), None),
                 None => (Some(bytes::Bytes::new()), None),
             };
+            node.usage.hit(opened.entry.uid);
             Some((Answer::Opened(Opened { header: Some(opened.header()), inline }), file))
         }
     }

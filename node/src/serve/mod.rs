@@ -4,6 +4,7 @@ mod grpc;
 mod http;
 mod local;
 mod tensorflow;
+mod turns;
 
 use std::fs::{self, Permissions};
 use std::io;
@@ -16,15 +17,18 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use futures::Stream;
 use futures::stream::{StreamExt, poll_fn};
+use rustix::process::{Resource, getrlimit};
 use tokio::net::{TcpListener, TcpStream, UnixListener};
-use tokio::sync::Semaphore;
 
+use self::turns::{Turn, Turns};
 use crate::config::Config;
 use crate::node::Node;
 use crate::peer::{self, within};
 
 /// For each listener. A leader has about one from every node, and a host one from every worker.
-const CONNECTIONS: usize = 16_384;
+const CONNECTIONS: u64 = 16_384;
+/// So that no listener takes the descriptors of another, or of the blobs.
+const DESCRIPTORS_PER_CONNECTION: u64 = 6;
 /// A connection that says nothing is dropped after this long.
 const SPEAK_WITHIN: Duration = Duration::from_secs(10);
 
@@ -82,32 +86,41 @@ impl Listeners {
         let (socket, local) = (self.socket, local::Server::new(api.clone()));
         let connections =
             poll_fn(move |cx| socket.poll_accept(cx).map_ok(|(stream, _)| stream).map(Some));
-        accept(node, connections, true, move |node, stream| local.clone().serve(node, stream));
+        accept(node, connections, true, move |node, stream, turn| {
+            local.clone().serve(node, stream, turn)
+        });
 
         let Some(Bound { workers, peers, http, tensorflow }) = self.ports else {
             return Ok(self.socket_file);
         };
         tracing::info!(workers = %workers.local_addr()?, peers = %peers.local_addr()?, http = %http.local_addr()?, "listening");
-        accept(node, incoming(peers), false, peer::serve);
-        accept(node, incoming(http), false, http::serve);
-        accept(node, incoming(workers), true, move |node, stream| {
+        accept(node, incoming(peers), false, async |node, stream, turn| {
+            let _never_idle = turn.busy();
+            peer::serve(node, stream).await
+        });
+        accept(node, incoming(http), false, |node, stream, _| http::serve(node, stream));
+        accept(node, incoming(workers), true, move |node, stream, turn| {
             let api = api.clone();
             async move {
-                let stream = speaking(stream).await?;
+                stream.set_nodelay(true)?;
                 match node.secrets.tls() {
                     Some(tls) => {
-                        api.serve(within(SPEAK_WITHIN, tls.workers.accept(stream)).await?).await
+                        api.serve(within(SPEAK_WITHIN, tls.workers.accept(stream)).await?, turn)
+                            .await
                     }
-                    None => api.serve(stream).await,
+                    None => api.serve(stream, turn).await,
                 }
             }
         });
         if let Some(listener) = tensorflow {
             tracing::warn!(address = %listener.local_addr()?, "the TensorFlow port lets whoever reaches it read every program");
             let server = grpc::Server::new(tensorflow::routes(node)).without_pings();
-            accept(node, incoming(listener), true, move |_, stream| {
+            accept(node, incoming(listener), true, move |_, stream, turn| {
                 let server = server.clone();
-                async move { server.serve(speaking(stream).await?).await }
+                async move {
+                    stream.set_nodelay(true)?;
+                    server.serve(stream, turn).await
+                }
             });
         }
         Ok(self.socket_file)
@@ -137,33 +150,33 @@ fn incoming(listener: TcpListener) -> impl Stream<Item = io::Result<TcpStream>> 
     poll_fn(move |cx| listener.poll_accept(cx).map_ok(|(stream, _)| stream).map(Some))
 }
 
-async fn speaking(stream: TcpStream) -> io::Result<TcpStream> {
-    stream.set_nodelay(true)?;
-    within(SPEAK_WITHIN, stream.peek(&mut [0])).await?;
-    Ok(stream)
-}
-
 fn accept<S: Send + 'static, F: Future<Output = Result<()>> + Send + 'static>(
     node: &Arc<Node>,
     mut connections: impl Stream<Item = io::Result<S>> + Unpin + Send + 'static,
     for_workers: bool,
-    serve: impl Fn(Arc<Node>, S) -> F + Send + 'static,
+    serve: impl Fn(Arc<Node>, S, Arc<Turn>) -> F + Send + 'static,
 ) {
-    let (server, room) = (node.clone(), Arc::new(Semaphore::new(CONNECTIONS)));
+    let share = getrlimit(Resource::Nofile).current.map(|most| most / DESCRIPTORS_PER_CONNECTION);
+    let most = share.unwrap_or(CONNECTIONS).min(CONNECTIONS) as usize;
+    let (server, room) = (node.clone(), Turns::new("connections", most, SPEAK_WITHIN));
     node.spawn(async move {
         if for_workers {
             crate::node::until(&server.ready, |ready| ready.then_some(())).await;
         }
-        while let (Ok(place), Some(connection)) =
-            (room.clone().acquire_owned().await, connections.next().await)
-        {
-            match connection.map(|stream| serve(server.clone(), stream)) {
-                Ok(served) => server.spawn(async move {
-                    served
-                        .await
-                        .unwrap_or_else(|error| tracing::debug!("a connection ended: {error:#}"));
-                    drop(place);
-                }),
+        while let Some(connection) = connections.next().await {
+            let admitted = async { anyhow::Ok((connection?, room.take(&Arc::default()).await?)) };
+            match admitted.await {
+                Ok((stream, turn)) => {
+                    let turn = Arc::new(turn);
+                    let served = serve(server.clone(), stream, turn.clone());
+                    server.spawn(async move {
+                        if let Some(Err(error)) =
+                            turn.line.hang_up.run_until_cancelled(served).await
+                        {
+                            tracing::debug!("a connection ended: {error:#}");
+                        }
+                    });
+                }
                 Err(error) => {
                     tracing::warn!("cannot accept a connection: {error}");
                     tokio::time::sleep(Duration::from_millis(200)).await;

@@ -1,31 +1,35 @@
 //! TensorFlow's `GetTpuProgram`, with the statuses that its own server gives.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
-use tokio::sync::Semaphore;
 use tonic::codec::CompressionEncoding;
 use tonic::service::Routes;
 use tonic::{Request, Response, Status};
 use tpucache_core::{Error, Locator, ProgramRef, Target, Uid};
+use tpucache_proto::status;
 use tpucache_proto::tensorflow::get_tpu_program_request::{Program, UidAndIndex};
 use tpucache_proto::tensorflow::get_tpu_program_response::Blob;
 use tpucache_proto::tensorflow::tpu_compilation_cache_service_external_server as external;
 use tpucache_proto::tensorflow::tpu_compilation_cache_service_server as internal;
 use tpucache_proto::tensorflow::{FetchTarget, GetTpuProgramRequest, GetTpuProgramResponse};
-use tpucache_proto::{Lookup, status};
 
-use crate::calls::InProcess;
+use super::grpc::line;
+use super::turns::Turns;
+use crate::calls::Parts;
 use crate::node::Node;
+use crate::uplink::Patience;
 
 /// What protobuf can carry, less room for the fields around the program.
 const RESPONSE_BYTES: u64 = i32::MAX as u64 - 64;
 /// A response is one message, so it is made whole in memory.
 const READS_AT_ONCE: usize = 4;
+const TURN_WITHIN: Duration = Duration::from_secs(300);
 
 pub(super) fn routes(node: &Arc<Node>) -> axum::Router {
-    let lookup = InProcess { node: node.clone(), limit: RESPONSE_BYTES };
-    let service = Arc::new(Service { lookup, turns: Semaphore::new(READS_AT_ONCE) });
+    let turns = Turns::new("responses to TensorFlow", READS_AT_ONCE, TURN_WITHIN);
+    let service = Arc::new(Service { node: node.clone(), turns });
     // The stock client marks every request as gzip.
     let gzip = CompressionEncoding::Gzip;
     Routes::new(
@@ -39,15 +43,16 @@ pub(super) fn routes(node: &Arc<Node>) -> axum::Router {
 }
 
 struct Service {
-    lookup: InProcess,
-    turns: Semaphore,
+    node: Arc<Node>,
+    turns: Turns,
 }
 
 impl Service {
     async fn get(
         &self,
-        request: GetTpuProgramRequest,
+        request: Request<GetTpuProgramRequest>,
     ) -> Result<Response<GetTpuProgramResponse>, Status> {
+        let (line, request) = (line(&request), request.into_inner());
         let target = match request.fetch_target() {
             FetchTarget::Invalid => None,
             FetchTarget::Main => Some(Target::Main),
@@ -57,23 +62,30 @@ impl Service {
         let at = locate(request.program, target.unwrap_or_default())?;
         if target.is_none() {
             // An unknown entry or index comes before a bad target.
-            let entry = self.lookup.node.describe(&at.entry, crate::uplink::Patience::Normal).await;
-            entry
-                .and_then(|entry| entry.program(at.core, at.target).map(drop))
+            let listing = self.node.describe(&at.entry, Patience::Normal).await;
+            listing
+                .and_then(|listing| listing.entry.program(at.core, at.target).map(drop))
                 .map_err(status::encode)?;
             return Err(Status::invalid_argument(format!(
                 "invalid fetch target {}",
                 request.fetch_target
             )));
         }
-        let _turn = self.turns.acquire().await;
-        let program = self.lookup.lookup(&at).await.map_err(|error| match error {
-            Error::ResourceExhausted(why) => Status::internal(why),
-            other => status::encode(other),
-        })?;
+        let opened =
+            self.node.open(&at, Parts::All, Patience::Normal).await.map_err(status::encode)?;
+        let size = opened.size();
+        if size > RESPONSE_BYTES {
+            return Err(Status::internal(format!(
+                "the program has {size} bytes, over this port's limit of {RESPONSE_BYTES}"
+            )));
+        }
+        let turn = self.turns.take(&line).await.map_err(status::encode)?;
+        let reading = turn.busy();
+        let program = self.node.read_whole(opened).await.map_err(status::encode)?;
+        drop(reading);
         // `proto` is always present, because the stock client aborts on a response of no bytes.
         let blob = |data: Bytes| Some(Blob { data });
-        Ok(Response::new(match program {
+        let mut response = Response::new(match program {
             Some(program) => GetTpuProgramResponse {
                 proto: blob(program.executable),
                 host_compute_metadata: program.host_compute_metadata,
@@ -83,7 +95,9 @@ impl Service {
                 is_empty: false,
             },
             None => GetTpuProgramResponse { is_empty: true, ..GetTpuProgramResponse::default() },
-        }))
+        });
+        response.extensions_mut().insert(Arc::new(turn));
+        Ok(response)
     }
 }
 
@@ -111,7 +125,7 @@ impl external::TpuCompilationCacheServiceExternal for Service {
         &self,
         request: Request<GetTpuProgramRequest>,
     ) -> Result<Response<GetTpuProgramResponse>, Status> {
-        self.get(request.into_inner()).await
+        self.get(request).await
     }
 }
 
@@ -121,6 +135,6 @@ impl internal::TpuCompilationCacheService for Service {
         &self,
         request: Request<GetTpuProgramRequest>,
     ) -> Result<Response<GetTpuProgramResponse>, Status> {
-        self.get(request.into_inner()).await
+        self.get(request).await
     }
 }

@@ -4,9 +4,11 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
+use rustix::fs::{Mode, OFlags};
 use tpucache_core::Blob;
 use tpucache_core::chunks::{CHUNK_BYTES, Outline, Outliner};
 
@@ -81,6 +83,12 @@ impl Stamp {
             changed: (stat.ctime(), stat.ctime_nsec()),
         })
     }
+}
+
+/// For reading. A stray pipe in a blob's place would block an ordinary `open` for good.
+pub(super) fn open(path: &Path) -> io::Result<File> {
+    Ok(rustix::fs::open(path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?
+        .into())
 }
 
 pub(super) fn outline(mut file: &File) -> io::Result<Outline> {

@@ -4,12 +4,12 @@
 
 mod draft;
 mod file;
+mod room;
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io;
 use std::num::NonZeroUsize;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
@@ -18,14 +18,15 @@ use lru::LruCache;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tpucache_core::chunks::Outline;
-use tpucache_core::eviction::Ledger;
+use tpucache_core::eviction::{Ledger, Worth};
 use tpucache_core::{Blob, Digest, Error};
 use tpucache_proto::local::INLINE_BYTES;
 
 pub use self::draft::{Draft, Finished};
 pub use self::file::BlobFile;
 use self::file::Stamp;
-use crate::data_dir::sync_parent;
+pub use self::room::Room;
+use crate::data_dir::{make_folder, remove_if_present, sync_parent};
 
 const RECENT: NonZeroUsize = NonZeroUsize::new(64).unwrap();
 
@@ -74,8 +75,8 @@ pub struct Unlinked {
 impl Store {
     /// Finds the blobs that are there, unverified, and deletes what a crash left half written.
     pub fn open(blobs: PathBuf, drafts: PathBuf, capacity: u64) -> io::Result<Store> {
-        fs::remove_dir_all(&drafts)?;
-        fs::DirBuilder::new().mode(0o700).create(&drafts)?;
+        // What cannot be deleted, such as a `lost+found`, does no harm.
+        fs::read_dir(&drafts)?.flatten().for_each(|left| drop(remove_if_present(&left.path())));
         let state = Mutex::new(State {
             ledger: Ledger::new(capacity),
             changes: HashSet::new(),
@@ -107,6 +108,11 @@ impl Store {
         Usage { blobs: ledger.count() as u64, used: ledger.used(), room: ledger.room() }
     }
 
+    pub fn disk(&self) -> io::Result<Room> {
+        make_folder(&self.blobs)?;
+        Room::on(&self.blobs)
+    }
+
     pub fn contains(&self, digest: Digest) -> bool {
         self.state.lock().ledger.peek(digest).is_some()
     }
@@ -123,7 +129,7 @@ impl Store {
             (state.ledger.peek(digest)?.clone()?, state.recent.get(&digest).cloned())
         };
         recent.filter(|file| file.has_stamp(stamp)).or_else(|| {
-            let file = BlobFile::new(File::open(self.path(digest)).ok()?, outline);
+            let file = BlobFile::new(file::open(&self.path(digest)).ok()?, outline);
             if file.blob().size <= INLINE_BYTES {
                 self.state.lock().recent.put(digest, file.clone());
             }
@@ -152,7 +158,7 @@ impl Store {
 
     fn verify(&self, digest: Digest) -> Option<BlobFile> {
         self.state.lock().ledger.peek(digest)?;
-        let read = File::open(self.path(digest))
+        let read = file::open(&self.path(digest))
             .and_then(|file| Ok((Stamp::of(&file)?, file::outline(&file)?, file)));
         match read {
             Ok((stamp, outline, file)) if outline.blob().digest == digest => {
@@ -183,6 +189,7 @@ impl Store {
     }
 
     pub fn draft(&self) -> io::Result<Draft> {
+        make_folder(&self.drafts)?;
         Draft::new(&self.drafts)
     }
 
@@ -198,10 +205,9 @@ impl Store {
     fn name(&self, finished: Finished) -> io::Result<PathBuf> {
         let blob = finished.outline.blob();
         let path = self.path(blob.digest);
-        let folder = path.parent().expect("a blob is in a folder");
-        if !folder.exists() {
-            fs::create_dir_all(folder)?;
-            sync_parent(folder)?;
+        make_folder(path.parent().expect("a blob is in a folder"))?;
+        if path.is_dir() {
+            fs::remove_dir_all(&path)?;
         }
         let file = File::open(&finished.path)?;
         {
@@ -219,9 +225,13 @@ impl Store {
         Ok(path)
     }
 
-    /// The blobs to remove to get back within the capacity.
-    pub fn victims(&self, is_spare: impl Fn(Digest) -> bool) -> Vec<Digest> {
-        self.state.lock().ledger.victims(is_spare)
+    /// The bytes by which the store is over its capacity.
+    pub fn excess(&self) -> u64 {
+        self.state.lock().ledger.excess()
+    }
+
+    pub fn victims(&self, bytes: u64, worth: impl Fn(Blob) -> Worth) -> Vec<Blob> {
+        self.state.lock().ledger.victims(bytes, worth)
     }
 
     pub fn remove_unless_held(&self, digest: Digest) -> Option<Unlinked> {
@@ -234,7 +244,7 @@ impl Store {
         allowed: impl Fn(&Ledger<Option<Verified>>) -> bool,
     ) -> Option<Unlinked> {
         let path = self.path(digest);
-        let unlinked = Unlinked { _file: File::open(&path).ok() };
+        let unlinked = Unlinked { _file: file::open(&path).ok() };
         let mut state = self.state.lock();
         if !allowed(&state.ledger) || !state.ledger.remove(digest) {
             return None;

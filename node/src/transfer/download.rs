@@ -5,11 +5,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
+use tpucache_core::catalog::{BucketCommand, Command};
 use tpucache_core::chunks::{CHUNK_BYTES, Outline};
-use tpucache_core::uplink::{Answer, Ask, SILENCE};
-use tpucache_core::{Blob, Error, Member, Result};
+use tpucache_core::uplink::{Answer, Ask, SILENCE, Up};
+use tpucache_core::{Blob, Error, Member, Result, limits};
 
 use super::{Piece, Progress};
+use crate::bucket;
 use crate::node::{Node, blocking, new_request_id};
 use crate::peer::{self, Link, Purpose, within};
 use crate::store::{BlobFile, Draft, disk_error};
@@ -59,6 +61,12 @@ pub(super) async fn run(
     loop {
         let source = match sources.next().await?.answer {
             Answer::Source(source) => source,
+            Answer::Bucket => {
+                return match download.read_from_bucket().await? {
+                    Some(whole) => keep(node, whole, repair).await.map(Some),
+                    None => Ok(None),
+                };
+            }
             Answer::Missing => return Ok(None),
             other => return Err(unexpected(&other)),
         };
@@ -91,25 +99,58 @@ impl Download<'_> {
     }
 
     async fn read_from(&mut self, source: &Member) -> Result<Partial, Fault> {
-        let mut link = peer::dial(
-            self.node,
-            source,
-            Purpose::Fetch { blob: self.blob, from_chunk: self.chunks() },
-        )
-        .await?;
+        let purpose = Purpose::Fetch { blob: self.blob, from_chunk: self.chunks() };
+        self.read(peer::dial(self.node, source, purpose).await?, 0).await
+    }
+
+    /// A failure is a miss, and the leader is told so that the next one need not find it out.
+    async fn read_from_bucket(&mut self) -> Result<Option<Partial>> {
+        let (node, digest) = (self.node, self.blob.digest);
+        let url = node.replica.read().backlog().url().map(String::from);
+        let Some(bucket) =
+            node.bucket.as_ref().filter(|bucket| Some(bucket.url()) == url.as_deref())
+        else {
+            let why = format!("{:?} was not given the leader's --object-store", node.me.name);
+            node.uplink.tell(|| Some(Up::BucketFailed(why)));
+            return Ok(None);
+        };
+        let read = async { self.read(bucket.open_blob(digest).await?, self.chunks()).await };
+        let error = match read.await {
+            Ok(whole) => return Ok(Some(whole)),
+            Err(Fault::Disk(error)) => return Err(disk_error(error)),
+            Err(Fault::Source(error)) => error,
+        };
+        tracing::warn!(%digest, "cannot read a program from the object store: {error}");
+        if bucket::is_damage(&error) {
+            let lost = Command::Bucket(BucketCommand::Lost(digest));
+            node.change(new_request_id(), lost, Patience::Normal).await?;
+        } else {
+            let why = limits::abridge(&format!("cannot read a program: {error}"));
+            node.uplink.tell(|| Some(Up::BucketFailed(why)));
+        }
+        Ok(None)
+    }
+
+    /// The link's first `known` chunks are passed over.
+    async fn read(&mut self, mut link: Link, known: usize) -> Result<Partial, Fault> {
         let Piece::Outline(hashes) = next_piece(&mut link).await? else {
             return Err(bad("it sent no outline"));
         };
         let outline = Arc::new(
             Outline::decode(self.blob, &hashes).ok_or_else(|| bad("its outline is wrong"))?,
         );
+        for _ in 0..known {
+            next_piece(&mut link).await?;
+        }
         loop {
             let piece = next_piece(&mut link).await?;
-            let (mut partial, store, outline) =
-                (self.partial.take(), self.node.store.clone(), outline.clone());
+            let (mut partial, node, outline) =
+                (self.partial.take(), self.node.clone(), outline.clone());
             let appended;
             (partial, appended) = blocking(move || {
-                let appended = append(&mut partial, piece, outline, || store.draft());
+                let size = outline.blob().size;
+                let draft = || node.make_room(size).and_then(|()| node.store.draft());
+                let appended = append(&mut partial, piece, outline, draft);
                 (partial, appended)
             })
             .await;
@@ -178,7 +219,8 @@ async fn keep(
     let node = node.clone();
     blocking(move || {
         let blob = file.blob();
-        if blob.size <= if repair { node.store.usage().room } else { node.me.capacity } {
+        let unpinned = node.me.capacity.saturating_sub(node.pinned_bytes(|_| false));
+        if blob.size <= if repair { node.store.usage().room } else { unpinned } {
             let hold = node.store.hold(blob.digest);
             node.store.admit([draft.finish(file.outline.clone())?])?;
             node.tidy();

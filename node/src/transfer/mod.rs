@@ -14,14 +14,14 @@ use tokio::sync::{Semaphore, watch};
 use tpucache_core::uplink::Up;
 use tpucache_core::{Blob, Digest, Result};
 
-pub use self::upload::serve;
+pub use self::upload::{recording, serve};
 use crate::node::{Node, blocking, until};
 use crate::store::BlobFile;
 
 const DOWNLOADS_AT_ONCE: usize = 32;
 const CATCH_UP_WITHIN: Duration = Duration::from_secs(10);
 
-/// What a source sends: the outline, then the chunks in order.
+/// What a source sends: the outline, then the chunks in order. The bucket stores these too.
 #[derive(Serialize, Deserialize)]
 enum Piece {
     Outline(Bytes),
@@ -59,7 +59,7 @@ impl Node {
         blocking(move || store.open_blob(digest)).await
     }
 
-    /// A blob from the store or else from a peer, with one download however many ask.
+    /// A blob from the store or else from a peer or the bucket, with one download however many ask.
     pub async fn fetch(self: &Arc<Self>, blob: Blob) -> Result<Option<BlobFile>> {
         self.fetch_as(blob, false).await
     }
@@ -96,7 +96,7 @@ impl Node {
 pub async fn copy(node: Arc<Node>, index: u64, blob: Blob, repair: bool) {
     let caught_up = tokio::time::timeout(CATCH_UP_WITHIN, node.replica.reach(index)).await.is_ok();
     if caught_up
-        && (!repair || blob.size <= node.store.usage().room)
+        && (!repair || blob.size <= node.room())
         && let Err(error) = node.fetch_as(blob, repair).await
     {
         tracing::warn!(digest = %blob.digest, "cannot make a second copy: {error}");

@@ -3,13 +3,15 @@
 use std::io;
 use std::sync::Arc;
 
+use bytes::Bytes;
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 use tokio::sync::watch;
 use tpucache_core::Blob;
 use tpucache_core::uplink::PING_EVERY;
 
 use super::{Piece, Progress};
 use crate::node::{Node, blocking, until};
-use crate::peer::Link;
+use crate::peer::{self, Link};
 use crate::store::BlobFile;
 
 /// After a chunk that would not shrink, this many go raw before compression is tried again.
@@ -30,7 +32,7 @@ pub async fn serve(
             )))
         }
     };
-    let mut packer = Packer { compressor: zstd::bulk::Compressor::new(1)?, raw_left: 0 };
+    let mut packer = Packer::new()?;
     for index in from_chunk.. {
         let Some(file) = reassuring(&mut link, readable(&progress, index)).await? else {
             // A leader that thought otherwise is put right.
@@ -39,15 +41,11 @@ pub async fn serve(
             break;
         };
         if index == from_chunk {
-            link.writer.send(&Piece::Outline(file.outline.encode().to_vec().into())).await?;
+            link.writer.send(&outline(&file)).await?;
         }
         let (last, piece);
         last = index + 1 >= file.outline.chunks();
-        (packer, piece) = blocking(move || {
-            let piece = file.read(index..index + 1).map(|chunk| packer.pack(chunk));
-            (packer, piece)
-        })
-        .await;
+        (packer, piece) = packer.read(file, index).await;
         let piece = piece.inspect_err(|error| node.store.discard(blob.digest, error))?;
         link.writer.send(&piece).await?;
         if last {
@@ -55,6 +53,21 @@ pub async fn serve(
         }
     }
     Ok(link.writer.send(&Piece::Absent).await?)
+}
+
+/// All that a peer would be sent for the blob.
+pub fn recording(file: BlobFile) -> io::Result<impl Stream<Item = io::Result<Bytes>>> {
+    let first = stream::iter([Ok(outline(&file))]);
+    let chunks = stream::unfold((Packer::new()?, file, 0), async |(packer, file, index)| {
+        (index < file.outline.chunks()).then_some(())?;
+        let (packer, piece) = packer.read(file.clone(), index).await;
+        Some((piece, (packer, file, index + 1)))
+    });
+    Ok(first.chain(chunks).map_ok(|piece| peer::frame(&piece)))
+}
+
+fn outline(file: &BlobFile) -> Piece {
+    Piece::Outline(file.outline.encode().to_vec().into())
 }
 
 /// The file, once it has this chunk.
@@ -84,6 +97,18 @@ struct Packer {
 }
 
 impl Packer {
+    fn new() -> io::Result<Packer> {
+        Ok(Packer { compressor: zstd::bulk::Compressor::new(1)?, raw_left: 0 })
+    }
+
+    async fn read(mut self, file: BlobFile, index: usize) -> (Packer, io::Result<Piece>) {
+        blocking(move || {
+            let piece = file.read(index..index + 1).map(|chunk| self.pack(chunk));
+            (self, piece)
+        })
+        .await
+    }
+
     fn pack(&mut self, chunk: Vec<u8>) -> Piece {
         if self.raw_left > 0 {
             self.raw_left -= 1;

@@ -18,7 +18,9 @@ pub use self::session::keep_linked;
 use crate::node::until;
 
 /// Enough for the largest rendezvous to come through one node.
-const MOST_ASKS: usize = 100_000;
+const MOST_WAITERS: usize = 70_000;
+/// Asks with a prompt answer have room of their own, which waiters cannot take.
+const MOST_ASKS: usize = MOST_WAITERS + 10_000;
 /// Messages that may wait for one link. It is cut off rather than let them grow further.
 pub const QUEUE: usize = 3 * MOST_ASKS;
 const WAIT_FOR_LEADER: Duration = Duration::from_secs(5);
@@ -62,7 +64,12 @@ struct Standing {
 
 enum State {
     Linked(Member),
-    Lost { since: Instant, leader: Option<NodeId> },
+    Lost {
+        since: Instant,
+        leader: Option<NodeId>,
+    },
+    /// The node itself cannot follow any leader, so there is nothing to wait for.
+    Hindered(Error),
 }
 
 #[derive(Clone)]
@@ -101,11 +108,23 @@ impl Uplink {
         match &*self.state.borrow() {
             State::Linked(leader) => Some(leader.id),
             State::Lost { leader, .. } => *leader,
+            State::Hindered(_) => None,
         }
     }
 
     pub fn announced(&self, leader: NodeId) {
         self.announced.send_replace(Some(leader));
+    }
+
+    /// Fails every ask with this error, until there is none.
+    pub fn hinder(&self, error: Option<Error>) {
+        self.state.send_modify(|state| match (error, &*state) {
+            (Some(error), _) => *state = State::Hindered(error),
+            (None, State::Hindered(_)) => {
+                *state = State::Lost { since: Instant::now(), leader: None }
+            }
+            (None, _) => {}
+        });
     }
 
     pub async fn wait_for_leader(&self, limit: Duration) -> bool {
@@ -139,9 +158,11 @@ impl Uplink {
         {
             return Ok(pending(reply.subscribe()));
         }
-        if table.asks.len() >= MOST_ASKS {
+        let most =
+            if matches!(ask, Ask::Claim(_) | Ask::Arrive(_)) { MOST_WAITERS } else { MOST_ASKS };
+        if table.asks.len() >= most {
             return Err(Error::ResourceExhausted(format!(
-                "the node is at its limit of {MOST_ASKS} waiting calls"
+                "the node is at its limit of {most} waiting calls"
             )));
         }
         let (reply, receiver) = watch::channel(None);
@@ -156,6 +177,7 @@ impl Uplink {
         loop {
             let deadline = match (&*state.borrow_and_update(), patience) {
                 (State::Linked(_), _) => None,
+                (State::Hindered(error), _) => return error.clone(),
                 (State::Lost { since, .. }, Patience::Normal) => {
                     Some(asked.max(*since) + WAIT_FOR_LEADER)
                 }
@@ -222,7 +244,7 @@ impl State {
     fn leader(&self) -> Option<&Member> {
         match self {
             State::Linked(leader) => Some(leader),
-            State::Lost { .. } => None,
+            State::Lost { .. } | State::Hindered(_) => None,
         }
     }
 }

@@ -65,7 +65,7 @@ async fn speak(
     leader: &Member,
     welcomed: oneshot::Receiver<u64>,
 ) -> io::Result<()> {
-    let ping = || Up::Ping { room: node.store.usage().room };
+    let ping = || Up::Ping { room: node.room(), lookups: node.usage.lookups() };
     // All nodes ping on the second, so that an idle leader wakes once for them all.
     let past = Duration::from_millis(now().0 % PING_EVERY.as_millis() as u64);
     let mut pings = tokio::time::interval_at(Instant::now() + PING_EVERY - past, PING_EVERY);
@@ -87,6 +87,7 @@ async fn speak(
         node.uplink
             .replay(leader.clone(), outbox, || node.holdings(&catalog, node.store.digests()));
     }
+    node.uplink.tell(|| node.usage.report());
     node.keeper.suspect(node.store.digests());
     tracing::info!(leader = leader.name, "following the leader");
 
@@ -94,7 +95,11 @@ async fn speak(
     loop {
         tokio::select! {
             error = &mut sending => return Err(error),
-            _ = pings.tick() => node.uplink.tell(|| Some(ping())),
+            _ = pings.tick() => {
+                let ping = ping();
+                node.uplink.tell(|| Some(ping));
+                node.uplink.tell(|| node.usage.report());
+            }
         }
     }
 }

@@ -42,6 +42,9 @@ pub(super) async fn run(
                 let answer = reply?.answer;
                 let ended = answer.is_final();
                 holds_lease = answer == Answer::Granted;
+                if matches!(answer, Answer::Granted | Answer::LetGo) {
+                    node.usage.miss();
+                }
                 let answer = match answer {
                     Answer::Found(uid) => wire::Answer::Found(uid.0),
                     Answer::Granted => wire::Answer::Granted(Granted {}),

@@ -20,7 +20,7 @@ use crate::uplink::{Patience, unexpected};
 /// A failed meeting fails a job, where a failed lookup only costs a compile, so it waits longer.
 const WAIT_FOR_LEADER: Duration = Duration::from_secs(8);
 
-/// The leader reassures a waiting member every second.
+/// The leader reassures a waiting member every second, unless thousands wait.
 const REPEAT_AFTER: Duration = Duration::from_secs(5);
 
 pub(super) async fn run(
@@ -35,6 +35,7 @@ pub(super) async fn run(
     let arrival = Arrival::try_from(arrive)?;
     let unattended =
         Attendance { name: arrival.name.clone(), size: arrival.size, ..Attendance::default() };
+    let has_moved = arrival.out_of_touch.is_some();
     let mut pending = node.uplink.ask(id, Ask::Arrive(arrival), Patience::UpTo(WAIT_FOR_LEADER))?;
     loop {
         tokio::select! {
@@ -58,7 +59,7 @@ pub(super) async fn run(
                 }
             }
             // A node that this member has left may have taken its seat back, and then withdrawn it.
-            () = tokio::time::sleep(REPEAT_AFTER) => pending.amend(|_| ()),
+            () = tokio::time::sleep(REPEAT_AFTER), if has_moved => pending.amend(|_| ()),
             Ok(Some(request)) = requests.message() => {
                 let next = match request.step {
                     Some(Step::GiveUp(_)) => Stage::GivingUp,

@@ -1,36 +1,41 @@
-//! The gRPC server: HTTP/2 settings, the services, and the check of tokens in front of them.
+//! The gRPC server: HTTP/2 settings, the services, and how their responses are streamed.
 
 mod claim;
+mod gate;
 mod meet;
+mod programs;
 mod service;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::extract::{Request, State};
-use axum::middleware::{self, Next};
-use axum::response::Response;
+use axum::middleware;
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt};
 use hyper::server::conn::http2;
+use hyper::service::{Service as _, service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use tokio::sync::mpsc;
+use tokio::io::AsyncReadExt;
+use tokio::sync::{Semaphore, mpsc};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::service::Routes;
 use tonic::{Status, Streaming};
 use tpucache_core::{Error, Result};
 use tpucache_proto::v1::cache_server::CacheServer;
-use tpucache_proto::{DESCRIPTORS, Io, READ_CALLS, required, status};
+use tpucache_proto::{DESCRIPTORS, Io, required, status};
 
+use super::SPEAK_WITHIN;
+use super::turns::{Line, Turn};
 use crate::node::Node;
-use crate::secrets::Access;
+use crate::peer::within;
 
 /// A worker's leases and arrivals last while its process answers HTTP/2 pings.
 const PING_EVERY: Duration = Duration::from_secs(2);
 const PONG_WITHIN: Duration = Duration::from_secs(6);
 const HEADERS_WITHIN: Duration = Duration::from_millis(25);
+const PREFACE_BYTES: usize = 24;
 const CALLS_PER_CONNECTION: u32 = 65_536;
 /// Room for the header of the largest entry.
 const REQUEST_BYTES: usize = 8 << 20;
@@ -53,7 +58,11 @@ impl Server {
             .initial_connection_window_size(8 << 20)
             .max_frame_size(256 << 10)
             .auto_date_header(false);
-        Server { http, routes }
+        let calls = Arc::new(Semaphore::new(gate::CALLS));
+        Server {
+            http,
+            routes: routes.layer(middleware::from_fn_with_state(calls, gate::bound)).with_state(()),
+        }
     }
 
     /// For clients that hold nothing, and that read their connection only during a call.
@@ -62,12 +71,25 @@ impl Server {
         self
     }
 
-    pub async fn serve(self, io: impl Io) -> anyhow::Result<()> {
-        Ok(self
-            .http
-            .serve_connection(TokioIo::new(io), TowerToHyperService::new(self.routes))
-            .await?)
+    /// Each request carries its connection's turn.
+    pub async fn serve(self, io: impl Io, turn: Arc<Turn>) -> anyhow::Result<()> {
+        // hyper would wait for the preface for ever, since its pings begin only after that.
+        let (mut reader, writer) = tokio::io::split(turn.line.meter(io));
+        let mut preface = [0; PREFACE_BYTES];
+        within(SPEAK_WITHIN, reader.read_exact(&mut preface)).await?;
+        let io = tokio::io::join(std::io::Cursor::new(preface).chain(reader), writer);
+        let routes = TowerToHyperService::new(self.routes);
+        let service = service_fn(move |mut request: hyper::Request<_>| {
+            request.extensions_mut().insert(turn.clone());
+            routes.call(request)
+        });
+        Ok(self.http.serve_connection(TokioIo::new(io), service).await?)
     }
+}
+
+/// The connection that a call came by.
+pub(super) fn line<T>(request: &tonic::Request<T>) -> Arc<Line> {
+    request.extensions().get::<Arc<Turn>>().expect("the server has put it there").line.clone()
 }
 
 pub(super) fn routes(node: &Arc<Node>) -> anyhow::Result<Router> {
@@ -82,29 +104,16 @@ pub(super) fn routes(node: &Arc<Node>) -> anyhow::Result<Router> {
         std::future::pending().await
     });
     let routes = Routes::new(
-        CacheServer::new(service::Service(node.clone())).max_decoding_message_size(REQUEST_BYTES),
+        CacheServer::new(service::Service::new(node.clone()))
+            .max_decoding_message_size(REQUEST_BYTES),
     )
     .add_service(health)
     .add_service(reflection().build_v1()?)
     .add_service(reflection().build_v1alpha()?);
     Ok(routes
         .into_axum_router()
-        .layer(middleware::from_fn_with_state(node.clone(), authorize))
+        .layer(middleware::from_fn_with_state(node.clone(), gate::authorize))
         .with_state(()))
-}
-
-/// A call needs the write token unless it is known to change nothing, so a new one is guarded too.
-async fn authorize(State(node): State<Arc<Node>>, request: Request, next: Next) -> Response {
-    let path = request.uri().path();
-    let reads = READ_CALLS.contains(&path)
-        || path.starts_with("/grpc.health.")
-        || path.starts_with("/grpc.reflection.");
-    let header = request.headers().get("authorization").and_then(|header| header.to_str().ok());
-    let token = header.and_then(|header| header.strip_prefix("Bearer ")).unwrap_or_default();
-    match node.secrets.authorize(token, if reads { Access::Read } else { Access::Write }) {
-        Ok(()) => next.run(request).await,
-        Err(error) => status::encode(error).into_http(),
-    }
 }
 
 type Responses<T> = BoxStream<'static, Result<T, Status>>;
@@ -143,8 +152,7 @@ where
 /// The message that opens a streamed request.
 async fn first<T>(requests: &mut Streaming<T>) -> Result<T> {
     let late = |_| Error::invalid("the call sent no first message");
-    let message =
-        tokio::time::timeout(super::SPEAK_WITHIN, requests.message()).await.map_err(late)?;
+    let message = tokio::time::timeout(SPEAK_WITHIN, requests.message()).await.map_err(late)?;
     required(message.map_err(broken)?, "first message")
 }
 

@@ -1,27 +1,49 @@
 //! The `Cache` service: each call checked, converted, and passed to the node.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use tonic::{Request, Response, Status, Streaming};
 use tpucache_core::catalog::Command;
-use tpucache_core::chunks::CHUNK_BYTES;
 use tpucache_core::uplink::{Answer, Ask};
 use tpucache_core::{Error, Key, Locator, ProgramRef, RequestId, Result, Uid, limits};
+use tpucache_proto::local::INLINE_BYTES;
 use tpucache_proto::v1::cache_server::Cache;
-use tpucache_proto::v1::{self, get_response, put_request, remove_request};
-use tpucache_proto::{PIECE_BYTES, request_id, required, status};
+use tpucache_proto::v1::{self, put_request, remove_request};
+use tpucache_proto::{request_id, required, status};
 
-use super::{Responder, Responses, broken, claim, first, meet, respond};
-use crate::calls::{Opened, Parts, Put};
-use crate::node::{Node, blocking, new_request_id};
+use super::programs::{send_program, upload};
+use super::{Responses, claim, first, line, meet, respond};
+use crate::calls::{Parts, Put};
+use crate::node::{Node, new_request_id};
 use crate::recovery;
-use crate::store::disk_error;
+use crate::serve::turns::Turns;
 use crate::uplink::Patience;
 
 type Reply<T> = Result<Response<T>, Status>;
 
-pub(super) struct Service(pub Arc<Node>);
+/// An upload takes a thread, and either takes a few megabytes of buffers.
+const UPLOADS: usize = 256;
+const DOWNLOADS: usize = 64;
+const UPLOAD_TURN_WITHIN: Duration = Duration::from_secs(5);
+const DOWNLOAD_TURN_WITHIN: Duration = Duration::from_secs(60);
+
+pub(super) struct Service {
+    node: Arc<Node>,
+    uploads: Turns,
+    downloads: Turns,
+}
+
+impl Service {
+    pub fn new(node: Arc<Node>) -> Service {
+        Service {
+            node,
+            uploads: Turns::new("uploads", UPLOADS, UPLOAD_TURN_WITHIN),
+            downloads: Turns::new("downloads", DOWNLOADS, DOWNLOAD_TURN_WITHIN),
+        }
+    }
+}
 
 async fn reply<T>(call: impl Future<Output = Result<T>>) -> Reply<T> {
     call.await.map(Response::new).map_err(status::encode)
@@ -43,29 +65,38 @@ impl Cache for Service {
     type MeetStream = Responses<v1::MeetResponse>;
 
     async fn get(&self, request: Request<v1::GetRequest>) -> Reply<Self::GetStream> {
-        let request = request.into_inner();
+        let (line, request) = (line(&request), request.into_inner());
         let parts = if request.executable_only { Parts::Executable } else { Parts::All };
         let (header_only, patience) = (request.header_only, Patience::new(request.impatient));
         let at = ProgramRef::try_from(request).map_err(status::encode)?;
-        let opened = self.0.open(&at, parts, patience).await.map_err(status::encode)?;
-        Ok(respond(|responder| send_program(self.0.clone(), opened, header_only, responder)).await)
+        let opened = self.node.open(&at, parts, patience).await.map_err(status::encode)?;
+        let turn = match header_only || opened.size() <= INLINE_BYTES {
+            true => None,
+            false => Some(self.downloads.take(&line).await.map_err(status::encode)?),
+        };
+        let mut response =
+            respond(|responder| send_program(self.node.clone(), opened, header_only, responder))
+                .await;
+        turn.map(|turn| response.extensions_mut().insert(Arc::new(turn)));
+        Ok(response)
     }
 
     async fn describe(&self, request: Request<v1::DescribeRequest>) -> Reply<v1::EntryInfo> {
         let request = request.into_inner();
         reply(async {
-            let entry = self
-                .0
+            let listing = self
+                .node
                 .describe(&Locator::Key(key(request.key)?), Patience::new(request.impatient))
                 .await?;
-            Ok((&*entry).into())
+            Ok((&listing).into())
         })
         .await
     }
 
     async fn put(&self, request: Request<Streaming<v1::PutRequest>>) -> Reply<v1::PutResponse> {
-        let mut requests = request.into_inner();
+        let (line, mut requests) = (line(&request), request.into_inner());
         reply(async {
+            let turn = self.uploads.take(&line).await?;
             let Some(put_request::Part::Header(header)) = first(&mut requests).await?.part else {
                 return Err(Error::invalid("a put must open with its header"));
             };
@@ -79,11 +110,8 @@ impl Cache for Service {
                 probe: header.probe,
                 patience: Patience::new(header.impatient),
             };
-            let data = requests.map(|request| match request.map_err(broken)?.part {
-                Some(put_request::Part::Data(data)) => Ok(data),
-                _ => Err(Error::invalid("only data may follow a put's header")),
-            });
-            self.0.put(put, data).await
+            let data = upload(requests, turn).boxed();
+            self.node.put(put, data).await
         })
         .await
     }
@@ -99,7 +127,7 @@ impl Cache for Service {
                 }
             };
             let removed = self
-                .0
+                .node
                 .remove(id(&request.request_id)?, command, Patience::new(request.impatient))
                 .await?;
             Ok(v1::RemoveResponse { removed })
@@ -107,16 +135,27 @@ impl Cache for Service {
         .await
     }
 
+    async fn pin(&self, request: Request<v1::PinRequest>) -> Reply<v1::PinResponse> {
+        let request = request.into_inner();
+        reply(async {
+            let pinning =
+                self.node.pin(id(&request.request_id)?, key(request.key)?, request.pinned);
+            Ok(v1::PinResponse { found: pinning.await? })
+        })
+        .await
+    }
+
     async fn list(&self, request: Request<v1::ListRequest>) -> Reply<Self::ListStream> {
-        let entries = self.0.list(&request.get_ref().prefix).await;
-        Ok(Response::new(stream::iter(entries).map(|entry| Ok((&*entry).into())).boxed()))
+        let entries = self.node.list(&request.get_ref().prefix).await;
+        Ok(Response::new(stream::iter(entries).map(|listing| Ok((&listing).into())).boxed()))
     }
 
     async fn claim(
         &self,
         request: Request<Streaming<v1::ClaimRequest>>,
     ) -> Reply<Self::ClaimStream> {
-        Ok(respond(|responder| claim::run(self.0.clone(), request.into_inner(), responder)).await)
+        Ok(respond(|responder| claim::run(self.node.clone(), request.into_inner(), responder))
+            .await)
     }
 
     async fn register_key(
@@ -125,7 +164,7 @@ impl Cache for Service {
     ) -> Reply<v1::RegisterKeyResponse> {
         let v1::RegisterKeyRequest { key, intermediate, request_id } = request.into_inner();
         reply(async {
-            self.0
+            self.node
                 .register_key(id(&request_id)?, key, intermediate)
                 .await
                 .map(|()| v1::RegisterKeyResponse {})
@@ -139,7 +178,8 @@ impl Cache for Service {
     ) -> Reply<v1::RegisterValueResponse> {
         let v1::RegisterValueRequest { intermediate, value, request_id } = request.into_inner();
         reply(async {
-            let registered = self.0.register_value(id(&request_id)?, intermediate, &value).await?;
+            let registered =
+                self.node.register_value(id(&request_id)?, intermediate, &value).await?;
             Ok(v1::RegisterValueResponse { registered })
         })
         .await
@@ -151,7 +191,7 @@ impl Cache for Service {
     ) -> Reply<v1::LookupFingerprintResponse> {
         let key = request.get_ref().key;
         reply(async {
-            Ok(v1::LookupFingerprintResponse { value: self.0.lookup_fingerprint(key).await? })
+            Ok(v1::LookupFingerprintResponse { value: self.node.lookup_fingerprint(key).await? })
         })
         .await
     }
@@ -161,20 +201,20 @@ impl Cache for Service {
         _: Request<v1::CountFingerprintsRequest>,
     ) -> Reply<v1::CountFingerprintsResponse> {
         reply(async {
-            Ok(v1::CountFingerprintsResponse { count: self.0.count_fingerprints().await? })
+            Ok(v1::CountFingerprintsResponse { count: self.node.count_fingerprints().await? })
         })
         .await
     }
 
     async fn meet(&self, request: Request<Streaming<v1::MeetRequest>>) -> Reply<Self::MeetStream> {
-        Ok(respond(|responder| meet::run(self.0.clone(), request.into_inner(), responder)).await)
+        Ok(respond(|responder| meet::run(self.node.clone(), request.into_inner(), responder)).await)
     }
 
     async fn describe_group(&self, request: Request<v1::DescribeGroupRequest>) -> Reply<v1::Group> {
         let name = request.into_inner().name;
         reply(async {
             limits::GROUP_NAME.check_nonempty(name.len() as u64)?;
-            match self.0.query(Ask::Attendance(name.clone()), Patience::Normal).await?.answer {
+            match self.node.query(Ask::Attendance(name.clone()), Patience::Normal).await?.answer {
                 Answer::Attendance(attendance) => Ok(attendance.into()),
                 _ => Err(Error::NotFound(format!("no group {name:?} is gathering"))),
             }
@@ -183,7 +223,7 @@ impl Cache for Service {
     }
 
     async fn status(&self, _: Request<v1::StatusRequest>) -> Reply<v1::StatusResponse> {
-        Ok(Response::new(self.0.status().await))
+        Ok(Response::new(self.node.status().await))
     }
 
     async fn report(&self, request: Request<v1::ReportRequest>) -> Reply<v1::ReportResponse> {
@@ -194,33 +234,11 @@ impl Cache for Service {
     }
 
     async fn recover(&self, request: Request<v1::RecoverRequest>) -> Reply<v1::RecoverResponse> {
-        let (node, dry_run) = (self.0.clone(), request.get_ref().dry_run);
+        let (node, request) = (self.node.clone(), request.into_inner());
         // A caller that hangs up must not leave the node between two epochs.
-        let recovery = self.0.tasks.spawn(async move { recovery::recover(&node, dry_run).await });
+        let recovery =
+            self.node.tasks.spawn(async move { recovery::recover(&node, request).await });
         reply(async { recovery.await.map_err(|_| Error::unavailable("the node is stopping"))? })
             .await
     }
-}
-
-async fn send_program(
-    node: Arc<Node>,
-    opened: Opened,
-    header_only: bool,
-    responder: Responder<v1::GetResponse>,
-) -> Result<()> {
-    let message = |part| v1::GetResponse { part: Some(part) };
-    responder.send(message(get_response::Part::Header(opened.header()))).await;
-    let files: Vec<_> = opened.files().filter(|_| !header_only).cloned().collect();
-    for file in files {
-        let (chunks, per_piece) = (file.outline.chunks(), PIECE_BYTES / CHUNK_BYTES);
-        for start in (0..chunks).step_by(per_piece) {
-            let reader = file.clone();
-            let piece = blocking(move || reader.read(start..chunks.min(start + per_piece))).await;
-            let piece = piece
-                .inspect_err(|error| node.store.discard(file.blob().digest, error))
-                .map_err(disk_error)?;
-            responder.send(message(get_response::Part::Data(piece.into()))).await;
-        }
-    }
-    Ok(())
 }

@@ -1,0 +1,85 @@
+//! The fingerprint table, against a model that is two lists.
+
+use bytes::Bytes;
+use proptest::prelude::*;
+use tpucache_core::catalog::{BucketCommand, Catalog, Command, FingerprintRow, Outcome};
+
+use super::{apply, history, through_a_snapshot};
+
+const NUMBERS: u64 = 8;
+
+#[derive(Default)]
+struct Model {
+    intermediates: Vec<(u64, u64)>,
+    pairs: Vec<(u64, Bytes)>,
+}
+
+impl Model {
+    fn pair(&mut self, key: u64, value: &Bytes) -> bool {
+        let free = self.pairs.iter().all(|(known, its)| *known != key && its != value);
+        self.pairs.extend(free.then(|| (key, value.clone())));
+        free
+    }
+
+    fn apply(&mut self, command: &Command) -> Outcome {
+        match command {
+            Command::RegisterKey { key, intermediate } => {
+                self.intermediates.push((*intermediate, *key));
+            }
+            Command::RegisterValue { intermediate, value } => {
+                let first = self.intermediates.iter().find(|(known, _)| known == intermediate);
+                return Outcome::Registered(
+                    first.copied().is_some_and(|(_, key)| self.pair(key, value)),
+                );
+            }
+            Command::Bucket(BucketCommand::Load(rows)) => {
+                for row in rows {
+                    match row {
+                        FingerprintRow::Key { key, intermediate } => {
+                            self.intermediates.push((*intermediate, *key));
+                        }
+                        FingerprintRow::Pair { key, value } => drop(self.pair(*key, value)),
+                    }
+                }
+            }
+            _ => {}
+        }
+        Outcome::Done
+    }
+}
+
+fn any_command() -> impl Strategy<Value = Command> {
+    let (number, value) = (|| 0..NUMBERS, || "[a-h]?".prop_map(Bytes::from));
+    let row = prop_oneof![
+        (number(), number())
+            .prop_map(|(key, intermediate)| FingerprintRow::Key { key, intermediate }),
+        (number(), value()).prop_map(|(key, value)| FingerprintRow::Pair { key, value }),
+    ];
+    prop_oneof![
+        4 => (number(), number()).prop_map(|(key, intermediate)| Command::RegisterKey { key, intermediate }),
+        4 => (number(), value()).prop_map(|(intermediate, value)| Command::RegisterValue { intermediate, value }),
+        1 => prop::collection::vec(row, 0..3).prop_map(|rows| Command::Bucket(BucketCommand::Load(rows))),
+    ]
+}
+
+proptest! {
+    #![proptest_config(crate::seeded())]
+
+    #[test]
+    fn the_earliest_pair_wins_and_stays_whatever_is_registered_or_loaded(
+        commands in history((any_command(), prop::bool::weighted(0.1))),
+    ) {
+        let (mut catalog, mut model) = (Catalog::default(), Model::default());
+        for (command, then_snapshot) in commands {
+            let expected = model.apply(&command);
+            prop_assert_eq!(apply(&mut catalog, command), expected);
+            if then_snapshot {
+                catalog = through_a_snapshot(&catalog);
+            }
+            prop_assert_eq!(catalog.fingerprints().count(), model.pairs.len());
+            for (key, value) in &model.pairs {
+                prop_assert_eq!(catalog.fingerprints().lookup(*key), Some(value));
+            }
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! Writes and deletes blobs and records, so that they match the catalog.
+
+use std::collections::HashSet;
+use std::ops::Bound;
+
+use anyhow::{Context, Result};
+use futures::{StreamExt, stream};
+use tpucache_core::catalog::{Chore, Listing, Serial};
+use tpucache_core::{Blob, Digest, Key};
+
+use super::clerk::{Clerk, Headway};
+use super::{AT_ONCE, blobs, records};
+
+const PER_TURN: usize = 256;
+
+/// What a chore comes to, in the order in which it is safe: no record names a blob that is not
+/// there.
+enum Task {
+    Upload(Blob),
+    Write(Key, Listing),
+    DeleteRecord(Key),
+    DeleteBlob(Digest),
+}
+
+impl Task {
+    fn stage(&self) -> usize {
+        match self {
+            Task::Upload(_) => 0,
+            Task::Write(..) | Task::DeleteRecord(_) => 1,
+            Task::DeleteBlob(_) => 2,
+        }
+    }
+}
+
+impl Clerk<'_> {
+    pub(super) async fn follow_entries(&self) -> Result<Headway> {
+        let tasks = self.next_tasks();
+        let (mut done, mut uploaded, mut failure) = (Vec::new(), HashSet::new(), None);
+        for stage in 0..3 {
+            let ready: Vec<usize> = (0..tasks.len())
+                .filter(|&index| tasks[index].2.stage() == stage)
+                .filter(|&index| self.is_ready(&tasks[index].2, &uploaded))
+                .collect();
+            let tasks = &tasks;
+            let mut outcomes = stream::iter(ready)
+                .map(|index| async move { (index, self.carry_out(&tasks[index].2).await) })
+                .buffer_unordered(AT_ONCE);
+            while let Some((index, outcome)) = outcomes.next().await {
+                let (chore, serial, task) = &tasks[index];
+                match outcome {
+                    Ok(true) => done.push((chore.clone(), *serial)),
+                    Ok(false) => continue,
+                    Err(error) => {
+                        failure = Some(error);
+                        continue;
+                    }
+                }
+                if let Task::Upload(blob) = task {
+                    uploaded.insert(blob.digest);
+                }
+            }
+        }
+        let headway = match tasks.len() {
+            0 => Headway::NothingToDo,
+            // The cursor has moved on, and the next chores may fare better.
+            PER_TURN => Headway::Made,
+            _ if done.is_empty() => Headway::Blocked,
+            _ => Headway::Made,
+        };
+        if !done.is_empty() {
+            self.finish(done).await?;
+        } else if tasks.len() == PER_TURN {
+            tokio::time::sleep(tpucache_core::leader::TICK).await;
+        }
+        failure.map_or(Ok(headway), Err)
+    }
+
+    /// Goes round the backlog, so that chores which are stuck do not hide the others.
+    fn next_tasks(&self) -> Vec<(Chore, Serial, Task)> {
+        let (catalog, mut cursor) = (self.node.replica.read(), self.cursor.lock());
+        let task = |chore: &Chore| match chore {
+            Chore::Blob(digest) => {
+                let blob =
+                    catalog.blobs().slot(*digest).and_then(|slot| catalog.blobs().blob(slot));
+                Some(blob.map_or(Task::DeleteBlob(*digest), Task::Upload))
+            }
+            Chore::Record(name) => Some(match catalog.entries().named(name) {
+                Some(listing) => Task::Write(name.clone(), listing.clone()),
+                None => Task::DeleteRecord(name.clone()),
+            }),
+            _ => None,
+        };
+        let after = |bound: Bound<&Chore>| -> Vec<_> {
+            let chores = catalog.backlog().starting(bound).take(PER_TURN);
+            chores
+                .filter_map(|(chore, serial)| Some((chore.clone(), serial, task(chore)?)))
+                .collect()
+        };
+        let mut tasks = cursor.as_ref().map_or_else(Vec::new, |last| after(Bound::Excluded(last)));
+        if tasks.is_empty() {
+            tasks = after(Bound::Included(&Chore::Blob(Digest::default())));
+        }
+        *cursor = tasks.get(PER_TURN - 1).map(|(last, ..)| last.clone());
+        tasks
+    }
+
+    fn is_ready(&self, task: &Task, uploaded: &HashSet<Digest>) -> bool {
+        let catalog = self.node.replica.read();
+        let there =
+            |blob: Blob| uploaded.contains(&blob.digest) || catalog.backlog().is_saved(blob.digest);
+        match task {
+            Task::Write(_, listing) => listing.entry.blobs().all(there),
+            // A record that has not been read yet may name the blob too.
+            Task::DeleteBlob(_) => catalog.backlog().surveys().next().is_none(),
+            Task::Upload(_) | Task::DeleteRecord(_) => true,
+        }
+    }
+
+    /// Returns whether it could be done.
+    async fn carry_out(&self, task: &Task) -> Result<bool> {
+        // A leader that was frozen must not undo its successor's work as it wakes.
+        self.tenure.confirmed().await;
+        let bucket = self.bucket;
+        match task {
+            Task::Upload(blob) => {
+                let Some(file) = self.node.fetch(*blob).await? else { return Ok(false) };
+                bucket.upload(file).await.context("cannot upload a program")
+            }
+            Task::Write(name, listing) => {
+                bucket.write(&records::path(name), listing).await.context("cannot write an entry")
+            }
+            Task::DeleteRecord(name) => {
+                bucket.delete(&records::path(name)).await.context("cannot delete an entry")
+            }
+            Task::DeleteBlob(digest) => {
+                bucket.delete(&blobs::path(*digest)).await.context("cannot delete a program")
+            }
+        }
+        .map(|()| true)
+    }
+}

@@ -1,0 +1,41 @@
+//! The bucket's small objects: a line that names the format, a BLAKE3 hash, then MessagePack.
+
+use std::io;
+
+use object_store::ObjectStoreExt;
+use object_store::path::Path;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Bucket, request};
+use crate::raft::{decode, encode};
+
+const FORMAT: &[u8] = b"tpucache 1\n";
+/// Room for the record of the largest entry.
+const MOST_BYTES: u64 = 32 << 20;
+
+impl Bucket {
+    pub(super) async fn write(&self, path: &Path, value: &impl Serialize) -> io::Result<()> {
+        let body = encode(value);
+        let object = [FORMAT, blake3::hash(&body).as_bytes(), &body].concat();
+        request(self.store.put(path, object.into())).await.map(drop)
+    }
+
+    /// `None` for an object that is damaged, or not of this format.
+    pub(super) async fn read<T: DeserializeOwned>(&self, path: &Path) -> io::Result<Option<T>> {
+        let object = request(self.store.get(path)).await?;
+        let value = match object.meta.size {
+            ..=MOST_BYTES => unseal(&request(object.bytes()).await?),
+            _ => None,
+        };
+        if value.is_none() {
+            tracing::warn!(object = ?path.as_ref(), "passing over a damaged or foreign object");
+        }
+        Ok(value)
+    }
+}
+
+fn unseal<T: DeserializeOwned>(object: &[u8]) -> Option<T> {
+    let (hash, body) = object.strip_prefix(FORMAT)?.split_first_chunk::<32>()?;
+    (blake3::hash(body) == *hash).then(|| decode(body).ok())?
+}

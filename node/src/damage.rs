@@ -1,0 +1,82 @@
+//! Finds out whether the node's database is sound, and sets it aside if not.
+//!
+//! A voter that has lost part of its log or its vote must never vote again under the same id, so
+//! nothing is repaired: the node starts over as a new one, and keeps only its blobs.
+
+use std::{fs, io};
+
+use anyhow::{Context, Result, bail};
+use tpucache_core::contacts::Contacts;
+use tpucache_core::{Epoch, NodeId};
+
+use crate::config::Config;
+use crate::data_dir::DataDir;
+use crate::identity::{self, Identity};
+use crate::raft;
+
+const SET_ASIDE_IN: &str = "damaged";
+
+/// What is wrong with the files of an epoch, if anything. A disk that fails is an error instead.
+pub fn inspect(dir: &DataDir, epoch: Epoch) -> Result<Option<String>> {
+    let folder = dir.path(&format!("raft/{epoch}"));
+    match raft::inspect(&folder) {
+        Ok(()) => Ok(None),
+        Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+            Ok(Some(format!("{}: {error}", folder.display())))
+        }
+        Err(error) => {
+            Err(error).context(format!("cannot open the catalog in {}", folder.display()))
+        }
+    }
+}
+
+/// Who this node is, or `None` if it is new or has to become a new one. `has_peers` says whether
+/// there is any node besides the given one to get the catalog from.
+pub fn sound_identity(
+    dir: &DataDir,
+    has_peers: impl Fn(Option<NodeId>) -> bool,
+) -> Result<Option<Identity>> {
+    let has_log = fs::read_dir(dir.path("raft")).is_ok_and(|mut epochs| epochs.next().is_some());
+    let (known, damage) = match dir.read::<Identity>(identity::FILE) {
+        Ok(Some(known)) => {
+            let damage = known.epoch.map(|epoch| inspect(dir, epoch)).transpose()?.flatten();
+            (Some(known), damage)
+        }
+        Ok(None) => (None, has_log.then(|| format!("{} is missing", identity::FILE))),
+        Err(error) if error.is::<serde_json::Error>() => (None, Some(format!("{error:#}"))),
+        Err(error) => return Err(error),
+    };
+    let Some(damage) = damage else { return Ok(known) };
+    if !has_peers(known.as_ref().map(|known| known.node)) {
+        bail!(
+            "the database is damaged ({damage}), and no other node is known that has a copy. \
+             Give --join if there is one, restore the data directory from a backup, or delete {} \
+             to start again with an empty cache",
+            dir.path("").display()
+        );
+    }
+    set_aside(dir).context("cannot set the damaged database aside")?;
+    tracing::warn!(
+        "the database is damaged ({damage}). It is set aside in {}, and this node rejoins as a new one",
+        dir.path(SET_ASIDE_IN).display()
+    );
+    Ok(None)
+}
+
+/// Whether the node knows of any other. Its own id may be lost, and its address is then the clue.
+pub fn has_peers(config: &Config, contacts: &Contacts, id: Option<NodeId>, address: &str) -> bool {
+    !config.join.is_empty()
+        || contacts
+            .iter()
+            .any(|known| Some(known.member.id) != id && known.member.address != address)
+}
+
+/// Only the latest is kept. After a crash in between, what is left still counts as damaged.
+fn set_aside(dir: &DataDir) -> Result<()> {
+    crate::data_dir::remove_if_present(&dir.path(SET_ASIDE_IN))?;
+    let folder = dir.folder(SET_ASIDE_IN)?;
+    for name in ["raft", identity::FILE].into_iter().filter(|name| dir.path(name).exists()) {
+        fs::rename(dir.path(name), folder.join(name))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,34 @@
+//! Checks an epoch's files against their checksums and against each other.
+
+use std::path::Path;
+use std::{io, thread};
+
+use openraft::LogIdOptionExt;
+
+use super::{Snapshots, damaged, log_disk};
+
+/// redb may panic on a damaged file, so a panic in the thread of this name is only a finding.
+pub const INSPECTING_THREAD: &str = "inspect";
+
+/// Damage is `InvalidData`. Blocks.
+pub fn inspect(folder: &Path) -> io::Result<()> {
+    let folder = folder.to_owned();
+    let inspecting =
+        thread::Builder::new().name(INSPECTING_THREAD.into()).spawn(move || check(&folder))?;
+    inspecting.join().unwrap_or_else(|_| Err(damaged("the log is unreadable")))
+}
+
+fn check(folder: &Path) -> io::Result<()> {
+    let (_, log, committed) = log_disk::read(folder)?;
+    let snapshot = Snapshots::new(folder).load()?.and_then(|snapshot| snapshot.meta.last_log_id);
+    let first = log.entries.keys().next().copied().unwrap_or(log.purged.next_index());
+    let end = log.entries.keys().next_back().map_or(first, |last| last + 1);
+    if first > snapshot.next_index() {
+        return Err(damaged("the snapshot is missing, or older than the log"));
+    }
+    // redb drops a last transaction that is damaged, as it would one that was cut short.
+    if committed.next_index() > end.max(snapshot.next_index()) {
+        return Err(damaged("the log lacks changes that were committed"));
+    }
+    Ok(())
+}
