@@ -26,6 +26,9 @@ def play(episode: Episode, cluster: Cluster, clients: Sequence[Client], journal:
             victims, harm = [client.process], _harm_client(strike.kind, client)
         else:
             nodes = [seats[seat] for seat in strike.seats]
+            # The victims of a partition are those on the side without the quorum.
+            if strike.kind == Kind.PARTITION and 2 * len(set(nodes) & set(voters)) > len(voters):
+                nodes = [node for node in seats if node not in nodes]
             victims, harm = [node.name for node in nodes], _harm(strike.kind, nodes, cluster)
         fault = Fault(start=time.monotonic(), kind=strike.kind, victims=victims)
         fault.spares_quorum = episode.spares_quorum(len(voters))
