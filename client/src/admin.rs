@@ -1,7 +1,7 @@
 //! Calls for people and tools: listing, status, reports and recovery.
 
 use futures::TryStreamExt;
-use tpucache_core::{Result, limits};
+use tpucache_core::{Epoch, NodeId, Result, limits};
 use tpucache_proto::v1::{self, ListRequest, RecoverRequest, ReportRequest, StatusRequest};
 
 use crate::Client;
@@ -37,5 +37,12 @@ impl Client {
             grpc.recover(RecoverRequest { dry_run, ..Default::default() }).await
         })
         .await
+    }
+
+    /// Has `node`, and no other, start exactly `epoch`. A repeat does nothing.
+    pub async fn begin_epoch(&self, node: NodeId, epoch: Epoch) -> Result<v1::RecoverResponse> {
+        let request =
+            RecoverRequest { dry_run: false, node_id: Some(node.0), epoch: Some(epoch.into()) };
+        self.unary(|mut grpc| async move { grpc.recover(request).await }).await
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
@@ -23,6 +23,7 @@ use tpucache_proto::{Io, tls};
 use crate::address::Address;
 use crate::failover::Failure;
 use crate::fork;
+use crate::options::Authority;
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(3);
 const HOT_ANSWER_WITHIN: Duration = Duration::from_secs(2);
@@ -35,7 +36,7 @@ const IDLE_CONNECTIONS: usize = 32;
 
 pub struct Endpoint {
     pub address: Address,
-    ca_file: Option<PathBuf>,
+    ca: Option<Authority>,
     channel: OnceLock<Channel>,
     idle: Mutex<Vec<Connection>>,
     health: watch::Sender<Health>,
@@ -63,10 +64,10 @@ impl Outage {
 }
 
 impl Endpoint {
-    pub fn new(address: Address, ca_file: Option<PathBuf>) -> Endpoint {
+    pub fn new(address: Address, ca: Option<Authority>) -> Endpoint {
         Endpoint {
             address,
-            ca_file,
+            ca,
             channel: OnceLock::new(),
             idle: Mutex::default(),
             health: watch::Sender::default(),
@@ -78,8 +79,8 @@ impl Endpoint {
     }
 
     fn new_channel(&self) -> Channel {
-        let (address, ca_file) = (self.address.clone(), self.ca_file.clone());
-        let connector = tower::service_fn(move |_| connect(address.clone(), ca_file.clone()));
+        let (address, ca) = (self.address.clone(), self.ca.clone());
+        let connector = tower::service_fn(move |_| connect(address.clone(), ca.clone()));
         transport::Endpoint::from_static("http://tpucache")
             .http2_keep_alive_interval(PING_EVERY)
             .keep_alive_timeout(PONG_WITHIN)
@@ -168,7 +169,7 @@ async fn probe(endpoint: Weak<Endpoint>, channel: Channel) {
     }
 }
 
-async fn connect(address: Address, ca_file: Option<PathBuf>) -> io::Result<TokioIo<Box<dyn Io>>> {
+async fn connect(address: Address, ca: Option<Authority>) -> io::Result<TokioIo<Box<dyn Io>>> {
     let stream = match address {
         Address::Unix(path) => {
             return Ok(TokioIo::new(Box::new(
@@ -178,18 +179,20 @@ async fn connect(address: Address, ca_file: Option<PathBuf>) -> io::Result<Tokio
         Address::Tcp(address) => TcpStream::connect(address).await.inspect(fork::note)?,
     };
     stream.set_nodelay(true)?;
-    Ok(TokioIo::new(match ca_file {
-        Some(path) => Box::new(connector(&path)?.connect(tls::server_name(), stream).await?),
+    Ok(TokioIo::new(match ca {
+        Some(ca) => Box::new(connector(ca)?.connect(tls::server_name(), stream).await?),
         None => Box::new(stream),
     }))
 }
 
 /// The file is read for each connection, so a new CA needs no restart.
-fn connector(ca_file: &Path) -> io::Result<TlsConnector> {
-    let unusable = |why: String| {
-        io::Error::other(format!("cannot use the CA in {}: {why}", ca_file.display()))
+fn connector(ca: Authority) -> io::Result<TlsConnector> {
+    let (pem, place) = match ca {
+        Authority::Given(pem) => (Ok(pem.into_bytes()), "the options".into()),
+        Authority::File(path) => (std::fs::read(&path), path.display().to_string()),
     };
-    let pem = std::fs::read(ca_file).map_err(|error| unusable(error.to_string()))?;
+    let unusable = |why: String| io::Error::other(format!("cannot use the CA in {place}: {why}"));
+    let pem = pem.map_err(|error| unusable(error.to_string()))?;
     let trusting = tls::authorities(&pem)
         .and_then(tls::client_trusting)
         .map_err(|error| unusable(error.to_string()))?;

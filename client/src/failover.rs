@@ -188,7 +188,7 @@ impl Client {
             .endpoints
             .iter()
             .any(|endpoint| matches!(endpoint.address, Address::Tcp(_)));
-        match tcp && self.shared.options.ca_file.is_none() {
+        match tcp && self.shared.options.authority().is_none() {
             true => "; check that a node listens there, and set TPUCACHE_CA_FILE if it uses TLS",
             false => "; check that a node listens there (`tpucache serve` starts one)",
         }

@@ -73,8 +73,7 @@ impl Client {
     pub fn new(options: Options) -> Result<Client> {
         let addresses =
             address::parse_list(&options.addr.clone().map_or_else(default_address, Ok)?)?;
-        let endpoint =
-            |address| Arc::new(endpoint::Endpoint::new(address, options.ca_file.clone()));
+        let endpoint = |address| Arc::new(endpoint::Endpoint::new(address, options.authority()));
         let shared = Shared {
             endpoints: addresses.into_iter().map(endpoint).collect(),
             token: token::Token::new(&options),

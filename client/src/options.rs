@@ -13,6 +13,8 @@ pub struct Options {
     pub token_file: Option<PathBuf>,
     /// With this, TCP connections use TLS.
     pub ca_file: Option<PathBuf>,
+    /// The same as PEM text, for a program that has it in no file. It goes before `ca_file`.
+    pub ca: Option<String>,
     /// Named on the entries and leases of this client.
     pub job: Option<String>,
     /// Bytes of looked-up programs to keep. Zero keeps none.
@@ -31,6 +33,7 @@ impl Default for Options {
             token: None,
             token_file: None,
             ca_file: None,
+            ca: None,
             job: None,
             memory_limit: 0,
             may_block: false,
@@ -53,4 +56,15 @@ impl Options {
             ..Options::default()
         }
     }
+
+    pub(crate) fn authority(&self) -> Option<Authority> {
+        self.ca.clone().map(Authority::Given).or(self.ca_file.clone().map(Authority::File))
+    }
+}
+
+/// Where the CA that vouches for nodes is.
+#[derive(Clone)]
+pub enum Authority {
+    Given(String),
+    File(PathBuf),
 }
