@@ -4,18 +4,14 @@ use std::fs;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use rcgen::{BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose};
-use rcgen::{IsCa, Issuer, KeyPair, KeyUsagePurpose};
-use time::OffsetDateTime;
+use tpucache_proto::certs::{self, Authority};
 
 use crate::output::{line, parse_duration};
 
-const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
-const CLOCK_SKEW: Duration = Duration::from_secs(3600);
 const SECRET: u32 = 0o600;
 const PUBLIC: u32 = 0o644;
 
@@ -37,27 +33,16 @@ pub struct Certs {
 impl Certs {
     pub fn run(self) -> Result<()> {
         let dir = &self.dir;
-        ensure!(self.valid_for <= 10 * YEAR, "--valid-for is over the ten years that the CA lasts");
+        ensure!(
+            self.valid_for <= Authority::LASTS,
+            "--valid-for is over the ten years that the CA lasts"
+        );
         fs::create_dir_all(dir).with_context(|| format!("cannot make {}", dir.display()))?;
-        let issuer = authority(dir)?;
-
-        let names = ["tpucache", "localhost", "127.0.0.1", "::1"].map(String::from);
-        let mut node =
-            parameters("tpucache node", [&names[..], &self.host].concat(), self.valid_for)?;
-        node.extended_key_usages =
-            vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
-        node.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
-        write(dir, "tls.key", &key.serialize_pem(), SECRET)?;
-        write(dir, "tls.crt", &node.signed_by(&key, &issuer)?.pem(), PUBLIC)?;
-
+        let node = authority(dir)?.issue(&self.host, SystemTime::now(), self.valid_for)?;
+        write(dir, "tls.key", &node.key, SECRET)?;
+        write(dir, "tls.crt", &node.certificate, PUBLIC)?;
         for name in ["token", "read-token"].into_iter().filter(|name| !dir.join(name).exists()) {
-            write(
-                dir,
-                name,
-                &format!("{:032x}{:032x}\n", rand::random::<u128>(), rand::random::<u128>()),
-                SECRET,
-            )?;
+            write(dir, name, &format!("{}\n", certs::new_token()), SECRET)?;
         }
         line(format!(
             "Wrote {}. Nodes need all of it but ca.key; workers need ca.crt and a token.",
@@ -68,32 +53,15 @@ impl Certs {
 }
 
 /// The folder's CA, which is made if it has none.
-fn authority(dir: &Path) -> Result<Issuer<'static, KeyPair>> {
-    let mut ca = parameters("tpucache CA", Vec::new(), 10 * YEAR)?;
-    ca.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-    ca.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-    if dir.join("ca.crt").exists() {
-        let path = dir.join("ca.key");
-        let read = || anyhow::Ok(KeyPair::from_pem(&fs::read_to_string(&path)?)?);
-        return Ok(Issuer::new(
-            ca,
-            read().with_context(|| {
-                format!("cannot renew without the CA's key, {}", path.display())
-            })?,
-        ));
+fn authority(dir: &Path) -> Result<Authority> {
+    if !dir.join("ca.crt").exists() {
+        let ca = Authority::create(SystemTime::now())?;
+        write(dir, "ca.key", &ca.key, SECRET)?;
+        write(dir, "ca.crt", &ca.certificate, PUBLIC)?;
     }
-    let key = KeyPair::generate()?;
-    write(dir, "ca.key", &key.serialize_pem(), SECRET)?;
-    write(dir, "ca.crt", &ca.self_signed(&key)?.pem(), PUBLIC)?;
-    Ok(Issuer::new(ca, key))
-}
-
-fn parameters(subject: &str, names: Vec<String>, valid_for: Duration) -> Result<CertificateParams> {
-    let mut parameters = CertificateParams::new(names)?;
-    parameters.distinguished_name.push(DnType::CommonName, subject);
-    parameters.not_before = OffsetDateTime::now_utc() - CLOCK_SKEW;
-    parameters.not_after = OffsetDateTime::now_utc() + valid_for;
-    Ok(parameters)
+    let path = dir.join("ca.key");
+    let read = || anyhow::Ok(Authority::from_key(&fs::read_to_string(&path)?)?);
+    read().with_context(|| format!("cannot renew without the CA's key, {}", path.display()))
 }
 
 /// In one step, since a node may be reading the folder.

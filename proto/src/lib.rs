@@ -1,5 +1,7 @@
 //! What a node and its workers agree on: the gRPC API, the local protocol, errors and trust.
 
+#[cfg(feature = "certs")]
+pub mod certs;
 mod convert;
 pub mod local;
 mod lookup;
