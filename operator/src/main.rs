@@ -1,1 +1,90 @@
-fn main() {}
+//! `tpucache-operator`: its subcommands, and its logging.
+
+use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+use tpucache_operator::pod_commands::{self, StartNode};
+use tpucache_operator::settings::Settings;
+use tpucache_operator::{helm, resource, run};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+/// Runs tpucache on Kubernetes.
+#[derive(Parser)]
+#[command(version)]
+enum Command {
+    /// Keep every TpuCompilationCache as its spec says, and serve the webhook
+    Run(run::Run),
+    /// Print the CustomResourceDefinition
+    Crd,
+    /// Create or update one cache, once its kind exists
+    ApplyCache {
+        /// The TpuCompilationCache, as JSON
+        #[arg(long, env = "TPUCACHE_MANIFEST", value_name = "JSON")]
+        manifest: String,
+    },
+    /// Make it safe to remove the operator: no cache will wait for it
+    Uninstall {
+        /// Delete this cache, in the operator's namespace. Others keep running
+        #[arg(long, value_name = "NAME")]
+        cache: Option<String>,
+        #[command(flatten)]
+        settings: Settings,
+    },
+    /// In a node's pod: become `tpucache serve`, with this pod's address and failure domain
+    #[command(hide = true)]
+    StartNode(StartNode),
+    /// In a node's pod, as root: hand a cache's folder on the host to the node's user
+    #[command(hide = true)]
+    PrepareHost { folder: PathBuf, uid: String, node: String },
+    /// In a cleaner's pod, as root: delete a cache's folder on the host
+    #[command(hide = true)]
+    CleanHost { folder: PathBuf },
+    /// In a worker's pod: copy the Python package
+    #[command(hide = true)]
+    CopyPackage { from: PathBuf, to: PathBuf },
+}
+
+fn main() -> ExitCode {
+    let command = Command::parse();
+    start_logging();
+    match execute(command) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("tpucache-operator: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn execute(command: Command) -> Result<()> {
+    match command {
+        Command::Run(run) => run.run().await,
+        Command::Crd => Ok(std::io::stdout().write_all(resource::crd::yaml().as_bytes())?),
+        Command::ApplyCache { manifest } => helm::apply_cache(&manifest).await,
+        Command::Uninstall { cache, settings } => helm::uninstall(settings, cache).await,
+        Command::StartNode(start) => start.run(),
+        Command::PrepareHost { folder, uid, node } => {
+            pod_commands::prepare_host(&folder, &uid, &node)
+        }
+        Command::CleanHost { folder } => pod_commands::clean_host(&folder),
+        Command::CopyPackage { from, to } => pod_commands::copy_folder(&from, &to),
+    }
+}
+
+/// `TPUCACHE_LOG` is a level for the operator's own lines, or a list such as `kube=debug`.
+fn start_logging() {
+    let own = |level| Targets::new().with_target("tpucache", level);
+    let setting = std::env::var("TPUCACHE_LOG").ok().filter(|setting| !setting.is_empty());
+    let chosen = setting.and_then(|text| text.parse().map(own).ok().or_else(|| text.parse().ok()));
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    tracing_subscriber::registry()
+        .with(lines.with_ansi(std::io::stderr().is_terminal()))
+        .with(chosen.unwrap_or_else(|| own(LevelFilter::INFO)))
+        .init();
+}

@@ -1,0 +1,175 @@
+//! One cache, validated: the names of its parts, its hosts, and who may use it.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, anyhow};
+use bytesize::ByteSize;
+use k8s_openapi::api::core::v1::{NodeSelector, NodeSelectorRequirement, NodeSelectorTerm};
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use kube::ResourceExt;
+use kube::core::{Selector, SelectorExt};
+use serde::Deserialize;
+
+use crate::kubernetes::Object;
+use crate::layout::{Component, label, path};
+use crate::observe::{Disk, Host, Namespace};
+use crate::resource::{Access, Spec, Storage, Workers};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cache {
+    pub name: String,
+    pub namespace: String,
+    pub uid: String,
+    pub created: i64,
+    pub deleted: bool,
+    pub spec: Spec,
+    pub host_capacity: u64,
+    pub stable_capacity: u64,
+}
+
+/// What the `workers` rules give one namespace.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Grant {
+    pub access: Access,
+    pub all_pods: bool,
+    pub inject_package: bool,
+}
+
+impl Cache {
+    pub fn validate(object: &Object) -> Result<Cache> {
+        let spec = Spec::deserialize(&object.data["spec"]).context("spec")?;
+        let host_capacity = bytes(&spec.hosts.capacity).context("spec.hosts.capacity")?;
+        let stable = &spec.stable_nodes;
+        let claimed = stable.volume_claim_template.as_ref().and_then(|claim| {
+            bytes(claim.spec.resources.as_ref()?.requests.as_ref()?.get("storage")?).ok()
+        });
+        let stable_capacity = match &stable.capacity {
+            Some(capacity) => bytes(capacity).context("spec.stableNodes.capacity")?,
+            // The rest is for the catalog, and for programs on their way in.
+            None => claimed.map_or(host_capacity, |claimed| claimed / 5 * 4),
+        };
+        Ok(Cache {
+            name: object.name_any(),
+            namespace: object.namespace().unwrap_or_default(),
+            uid: object.uid().unwrap_or_default(),
+            created: object.creation_timestamp().map_or(0, |time| time.0.as_second()),
+            deleted: object.metadata.deletion_timestamp.is_some(),
+            spec,
+            host_capacity,
+            stable_capacity,
+        })
+    }
+
+    /// No suffix has a dash, so two caches never want the same name.
+    pub fn child(&self, suffix: &str) -> String {
+        format!("{}-{suffix}", self.name)
+    }
+
+    pub fn service_name(&self, suffix: &str) -> String {
+        format!("{}.{}.svc", self.child(suffix), self.namespace)
+    }
+
+    pub fn service_address(&self, suffix: &str, port: u16) -> String {
+        format!("{}:{port}", self.service_name(suffix))
+    }
+
+    pub fn worker_secret(&self) -> String {
+        format!("tpucache.{}", self.folder())
+    }
+
+    pub fn folder(&self) -> String {
+        format!("{}.{}", self.namespace, self.name)
+    }
+
+    pub fn folder_on_host(&self) -> String {
+        format!("{}/{}", path::ON_HOST, self.folder())
+    }
+
+    pub fn disk(&self, component: Component) -> Disk {
+        let claims = self.spec.stable_nodes.volume_claim_template.is_some();
+        match self.spec.hosts.storage {
+            _ if claims && component == Component::Stable => Disk::Claim,
+            Storage::HostPath => Disk::HostPath,
+            Storage::EmptyDir => Disk::EmptyDir,
+        }
+    }
+
+    /// The required node affinity of the hosts: the spec's, or the default if it picks none.
+    pub fn host_affinity(&self) -> Option<NodeSelector> {
+        let scheduling = &self.spec.hosts.scheduling;
+        let given = scheduling.affinity.as_ref().and_then(|all| all.node_affinity.clone());
+        let tpu_hosts = || {
+            let (key, operator) = (label::TPU_HOST.into(), "Exists".into());
+            let match_expressions =
+                Some(vec![NodeSelectorRequirement { key, operator, values: None }]);
+            let term = NodeSelectorTerm { match_expressions, match_fields: None };
+            NodeSelector { node_selector_terms: vec![term] }
+        };
+        given
+            .and_then(|affinity| affinity.required_during_scheduling_ignored_during_execution)
+            .or_else(|| scheduling.node_selector.is_empty().then(tpu_hosts))
+    }
+
+    /// The machines that the spec picks as hosts, whatever their taints.
+    pub fn matching<'a>(&self, machines: &'a [Host]) -> impl Iterator<Item = &'a Host> {
+        let (wanted, affinity) = (&self.spec.hosts.scheduling.node_selector, self.host_affinity());
+        machines.iter().filter(move |host| {
+            let admitted = |affinity: &NodeSelector| {
+                affinity.node_selector_terms.iter().any(|term| fits_term(term, host))
+            };
+            wanted.iter().all(|(key, value)| host.labels.get(key) == Some(value))
+                && affinity.as_ref().is_none_or(admitted)
+        })
+    }
+
+    /// The failure domain of each host that has one.
+    pub fn domains<'a>(&self, machines: &'a [Host]) -> BTreeMap<&'a str, &'a str> {
+        let domain = |host: &'a Host| {
+            let value = host.labels.get(&self.spec.hosts.failure_domain_label)?;
+            (!value.is_empty()).then_some((host.name.as_str(), value.as_str()))
+        };
+        self.matching(machines).filter_map(domain).collect()
+    }
+
+    pub fn grant(&self, namespace: &Namespace) -> Option<Grant> {
+        let applies = |rule: &&Workers| match rule.namespace_selector.clone() {
+            None => namespace.name == self.namespace,
+            Some(selector) => Selector::try_from(selector)
+                .is_ok_and(|selector| selector.matches(&namespace.labels)),
+        };
+        let rules = self.spec.workers.iter().filter(applies);
+        Some(Grant {
+            access: rules.clone().map(|rule| rule.access).max()?,
+            all_pods: rules.clone().any(|rule| rule.all_pods),
+            inject_package: rules.clone().any(|rule| rule.inject_package),
+        })
+    }
+}
+
+fn bytes(Quantity(text): &Quantity) -> Result<u64> {
+    let size = text.parse::<ByteSize>().ok().filter(|size| size.0 > 0);
+    size.map(|size| size.0).ok_or_else(|| anyhow!("{text:?} is not a size such as 20Gi"))
+}
+
+fn fits_term(term: &NodeSelectorTerm, host: &Host) -> bool {
+    let labels = term.match_expressions.iter().flatten();
+    let labels = labels.map(|wanted| fits(wanted, host.labels.get(&wanted.key)));
+    // The name is the only field that a term may ask about.
+    let fields = term.match_fields.iter().flatten().map(|wanted| fits(wanted, Some(&host.name)));
+    labels.chain(fields).reduce(|a, b| a && b).unwrap_or(false)
+}
+
+fn fits(wanted: &NodeSelectorRequirement, value: Option<&String>) -> bool {
+    let values = wanted.values.as_deref().unwrap_or_default();
+    let number = |text: Option<&String>| text?.parse::<i64>().ok();
+    let numbers = number(value).zip(number(values.first()));
+    match wanted.operator.as_str() {
+        "In" => value.is_some_and(|value| values.contains(value)),
+        "NotIn" => value.is_none_or(|value| !values.contains(value)),
+        "Exists" => value.is_some(),
+        "DoesNotExist" => value.is_none(),
+        "Gt" => numbers.is_some_and(|(value, bound)| value > bound),
+        "Lt" => numbers.is_some_and(|(value, bound)| value < bound),
+        _ => false,
+    }
+}

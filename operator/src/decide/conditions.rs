@@ -1,0 +1,158 @@
+//! What the conditions and the rest of the status say.
+
+use std::time::Duration;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+
+use super::recovery::Verdict;
+use super::rollout::Step;
+use super::{cleanup, listed};
+use crate::cache::Cache;
+use crate::observe::{Fleet, Member, Overview};
+use crate::resource::{Finding, Reason, Status};
+
+/// A workload makes its pods well within this, unless it is refused.
+const PODS_APPEAR_WITHIN: Duration = Duration::from_secs(15);
+
+/// All that one reconcile found.
+pub struct Report<'a> {
+    pub cache: &'a Cache,
+    pub fleet: &'a Fleet,
+    pub overview: Option<&'a Overview>,
+    pub verdict: &'a Verdict,
+    pub step: &'a Step,
+    /// Something that the spec needs and the cluster lacks.
+    pub obstacle: Option<Finding>,
+    pub short_for: Duration,
+    pub hits: u64,
+    pub misses: u64,
+}
+
+impl Report<'_> {
+    pub fn status(&self, old: &Status, generation: Option<i64>, now: &Time) -> Status {
+        let Report { cache, fleet, hits, misses, .. } = self;
+        let known = old.other_machines.as_deref().unwrap_or_default();
+        let others = Vec::from_iter(cleanup::other_machines(cache, fleet, known));
+        let mut status = Status {
+            observed_generation: generation,
+            leader: self.overview.map(|overview| overview.leader.clone()),
+            ready_nodes: Some(fleet.members.iter().filter(|it| it.serves()).count() as i64),
+            desired_nodes: Some(fleet.desired() as i64),
+            hit_rate: (hits * 100).checked_div(hits + misses).map(|share| format!("{share}%")),
+            other_machines: Some(others).filter(|others| !others.is_empty()),
+            ..old.clone()
+        };
+        if let Some(overview) = self.overview {
+            status.voters = Some(overview.voters().map(|voter| voter.name.clone()).collect());
+            status.epoch = Some(overview.epoch.to_string());
+            (status.entries, status.bytes) =
+                (Some(overview.entries as i64), Some(overview.bytes as i64));
+        }
+
+        let quorum = self.quorum(old);
+        let fault = self.fault(&quorum);
+        let ready = self.readiness(&quorum, fault.as_ref());
+        let is_ready = matches!(ready.reason, Reason::Ready | Reason::ScaledToZero);
+        set(&mut status, "Ready", is_ready, ready, now);
+        set(&mut status, "Quorum", self.overview.is_some(), quorum, now);
+        let fine = || Reason::AsExpected.because("Nothing needs attention.");
+        set(&mut status, "Degraded", fault.is_some(), fault.unwrap_or_else(fine), now);
+        status
+    }
+
+    fn quorum(&self, old: &Status) -> Finding {
+        match self.verdict {
+            Verdict::Led(_) => {
+                Reason::LeaderElected.because("A majority of the voters is in touch.")
+            }
+            _ if self.fleet.members.is_empty() => Reason::NoNodes.because("No node runs."),
+            Verdict::AwaitVoters(silent) if silent.is_empty() => Reason::VotersUnreachable
+                .because("The voters answer, but have no leader. Check the network between them."),
+            Verdict::AwaitVoters(silent) => Reason::VotersUnreachable.because(format!(
+                "Voters do not answer, and may only be cut off: {}. If their machines are gone \
+                 for good, delete those Nodes, and the cache recovers by itself.",
+                listed(silent.iter().map(String::as_str)),
+            )),
+            _ if old.epoch.is_none() => Reason::Founding.because("The first nodes are starting."),
+            _ => Reason::Recovering
+                .because("Most voters are gone. A new epoch begins from the best replica left."),
+        }
+    }
+
+    /// The cause that lies deepest.
+    fn fault(&self, quorum: &Finding) -> Option<Finding> {
+        let members = || self.fleet.members.iter().filter(|member| !member.pod.terminating);
+        let trouble = || members().filter(|it| !it.stranded).find_map(|it| it.pod.trouble.clone());
+        let missing = (self.short_for > PODS_APPEAR_WITHIN).then(|| {
+            Reason::PodsMissing.because(format!(
+                "Kubernetes does not make the pods. `kubectl describe daemonset/{} statefulset/{}` \
+                 says why.",
+                self.cache.child("hosts"),
+                self.cache.child("stable"),
+            ))
+        });
+        let lost = (quorum.reason == Reason::VotersUnreachable)
+            .then(|| Reason::NoQuorum.because(&quorum.message));
+        let stranded = self.fleet.members.iter().filter(|member| member.stranded);
+        let down = listed(stranded.filter_map(|member| member.pod.host.as_deref()));
+        let down = (!down.is_empty()).then(|| {
+            Reason::HostsDown.because(format!(
+                "Machines are not Ready: {down}. Bring them back, or delete their Nodes."
+            ))
+        });
+        self.obstacle.clone().or_else(trouble).or(missing).or(lost).or(down)
+    }
+
+    fn readiness(&self, quorum: &Finding, fault: Option<&Finding>) -> Finding {
+        let (fleet, desired) = (self.fleet, self.fleet.desired());
+        let has_joined = |member: &&Member| {
+            member.serves() && self.overview.is_some_and(|it| it.node_in(&member.pod).is_some())
+        };
+        let joined = fleet.members.iter().filter(has_joined).count();
+        let complete = fleet.is_observed() && joined >= desired;
+        match (fault, self.step) {
+            // Hosts come and go, and the DaemonSet wants no pod on one that is down.
+            (Some(fault), _) if fault.reason != Reason::HostsDown || !complete => fault.clone(),
+            _ if complete && fleet.members.is_empty() => Reason::ScaledToZero.because(
+                "There are no stable nodes, and no host fits the nodeSelector, affinity and \
+                 tolerations in spec.hosts.",
+            ),
+            _ if quorum.reason == Reason::Recovering => Reason::NoQuorum.because(&quorum.message),
+            (_, Step::Wait(what)) => Reason::RollingOut.because(format!(
+                "Waiting for {what}. To go on regardless, delete the old pods by hand."
+            )),
+            (_, Step::Replace(_) | Step::Shrink(_)) => {
+                Reason::RollingOut.because("The nodes are being brought in line with the spec.")
+            }
+            _ if complete && self.overview.is_some() => {
+                Reason::Ready.because(format!("{joined} nodes serve workers."))
+            }
+            _ => Reason::Starting.because(format!("{joined} of {desired} nodes have joined.")),
+        }
+    }
+}
+
+/// The status when a reconcile could not get as far as the nodes.
+pub fn blocked(old: &Status, fault: Finding, generation: Option<i64>, now: &Time) -> Status {
+    let mut status = Status { observed_generation: generation, ..old.clone() };
+    set(&mut status, "Ready", false, fault.clone(), now);
+    set(&mut status, "Degraded", true, fault, now);
+    status
+}
+
+fn set(status: &mut Status, name: &str, holds: bool, finding: Finding, now: &Time) {
+    let truth = if holds { "True" } else { "False" };
+    let unchanged = status.condition(name).filter(|old| old.status == truth);
+    let condition = Condition {
+        type_: name.into(),
+        status: truth.into(),
+        reason: format!("{:?}", finding.reason),
+        message: finding.message,
+        observed_generation: status.observed_generation,
+        last_transition_time: unchanged.map_or(now, |old| &old.last_transition_time).clone(),
+    };
+    match status.conditions.iter_mut().find(|old| old.type_ == name) {
+        Some(old) => *old = condition,
+        None => status.conditions.push(condition),
+    }
+}

@@ -1,0 +1,122 @@
+//! Which pods may be replaced or removed now, so that the quorum and every last copy survive.
+
+use tpucache_client::v1::{NodeStatus, Role};
+
+use crate::cache::Cache;
+use crate::layout::Component;
+use crate::observe::{Disk, Fleet, Member, Overview, Pod};
+
+/// Of a large fleet, one mirror in this many may restart at once.
+const BATCH_DIVISOR: usize = 10;
+
+#[derive(Debug, PartialEq)]
+pub enum Step {
+    Done,
+    /// What is waited for.
+    Wait(String),
+    Replace(Vec<Pod>),
+    /// Lower the StatefulSet to this many replicas.
+    Shrink(usize),
+}
+
+/// How many replicas the StatefulSet has for now: it loses them only by [`Step::Shrink`].
+pub fn stable_replicas(cache: &Cache, fleet: &Fleet) -> usize {
+    let kept = fleet.members.iter().filter(|it| !it.pod.terminating && it.pod.trouble.is_none());
+    let running = kept.filter_map(Member::ordinal).max().map_or(0, |highest| highest + 1);
+    running.min(fleet.stateful_set.desired).max(cache.spec.stable_nodes.replicas as usize)
+}
+
+pub fn next_step(cache: &Cache, fleet: &Fleet, overview: Option<&Overview>) -> Step {
+    let node = |member: &Member| overview?.node_in(&member.pod);
+    // A node that started while the operator was down may have had to guess its failure domain.
+    let is_due = |member: &&Member| {
+        let misplaced = node(member).is_some_and(|node| node.failure_domain != member.domain);
+        (member.outdated || misplaced) && !member.stranded && !member.pod.terminating
+    };
+    let mut due: Vec<&Member> = fleet.members.iter().filter(is_due).collect();
+    let surplus = fleet.stateful_set.desired > cache.spec.stable_nodes.replicas as usize;
+    if due.is_empty() && !surplus {
+        return Step::Done;
+    }
+    if !fleet.is_observed() {
+        return Step::Wait("Kubernetes to take in the new spec".into());
+    }
+    // These serve nobody, and the new spec may be what mends them.
+    let broken = due.iter().filter(|member| member.pod.trouble.is_some());
+    let broken: Vec<Pod> = broken.map(|member| member.pod.clone()).collect();
+    if !broken.is_empty() {
+        return Step::Replace(broken);
+    }
+    let Some(overview) = overview else { return Step::Wait("a quorum".into()) };
+    if let Some(unrest) = unrest(fleet, overview) {
+        return Step::Wait(unrest);
+    }
+    if surplus {
+        let replicas = fleet.stateful_set.desired - 1;
+        let last = fleet.members.iter().find(|member| member.ordinal() == Some(replicas));
+        let risk = last.and_then(node).and_then(|node| risk_of_removing(node, overview));
+        return risk.map_or(Step::Shrink(replicas), Step::Wait);
+    }
+
+    // The leader goes last, so that it changes once.
+    let role = |member: &Member| node(member).map_or(Role::Mirror, NodeStatus::role);
+    due.sort_by_key(|&member| (role(member) == Role::Leader, role(member) != Role::Mirror));
+    let risk = |member: &Member| match node(member) {
+        _ if keeps_data(cache, member) => None,
+        Some(node) => risk_of_wiping(node, overview),
+        None => Some(format!("{} to join", member.pod.node_name())),
+    };
+    let Some(&first) = due.iter().find(|member| risk(member).is_none()) else {
+        return Step::Wait(risk(due[0]).unwrap_or_default());
+    };
+    // Second copies are in other failure domains, so the mirrors of one can go together.
+    let is_harmless = |member: &Member| role(member) == Role::Mirror && keeps_data(cache, member);
+    let batch = due.iter().filter(|member| is_harmless(member) && member.domain == first.domain);
+    let batch = batch.take((fleet.members.len() / BATCH_DIVISOR).max(1));
+    Step::Replace(match is_harmless(first) {
+        true => batch.map(|member| member.pod.clone()).collect(),
+        false => vec![first.pod.clone()],
+    })
+}
+
+/// Whatever has not settled since the last step.
+fn unrest(fleet: &Fleet, overview: &Overview) -> Option<String> {
+    let reachable = fleet.members.iter().filter(|member| !member.stranded);
+    let mut unsettled = reachable.filter_map(|Member { pod, outdated, .. }| {
+        let is_back = pod.ready && overview.node_in(pod).is_some_and(|node| node.caught_up);
+        match pod.terminating {
+            true => Some(format!("{} to stop", pod.place.name)),
+            false => (!outdated && !is_back).then(|| format!("{} to join", pod.place.name)),
+        }
+    });
+    let lagging = overview.voters().find(|voter| !voter.up || !voter.caught_up || voter.leaving);
+    let lagging = lagging.map(|voter| match voter.up {
+        true => format!("the voter {} to catch up", voter.name),
+        false => format!("the voter {} to return, or another node to take its vote", voter.name),
+    });
+    unsettled.next().or_else(|| fleet.is_short().then(|| "a pod to be made".into())).or(lagging)
+}
+
+/// A stable node on a hostPath may come back on another machine.
+fn keeps_data(cache: &Cache, Member { pod, .. }: &Member) -> bool {
+    let bound = pod.disk == Disk::HostPath && pod.component == Component::Host;
+    (bound || pod.disk == Disk::Claim) && pod.disk == cache.disk(pod.component)
+}
+
+fn risk_of_wiping(node: &NodeStatus, overview: &Overview) -> Option<String> {
+    let alone = overview.nodes.iter().all(|other| other.id == node.id || !other.up);
+    let name = &node.name;
+    match node.last_copies {
+        0 if !alone || overview.entries == 0 => None,
+        0 => Some(format!("a second node to copy the catalog of {name}")),
+        last => Some(format!("other nodes to copy, if they have room, {last} blobs of {name}")),
+    }
+}
+
+/// A node that goes for good must also leave a majority of the voters behind, or an heir.
+fn risk_of_removing(node: &NodeStatus, overview: &Overview) -> Option<String> {
+    let has_heir = overview.nodes.iter().any(|other| other.up && other.role() == Role::Mirror);
+    let is_needed = node.role() != Role::Mirror && !has_heir && overview.voters().count() < 3;
+    let for_heir = || is_needed.then(|| format!("another node to take the vote of {}", node.name));
+    risk_of_wiping(node, overview).or_else(for_heir)
+}

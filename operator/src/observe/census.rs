@@ -1,0 +1,133 @@
+//! Calls to a cache's nodes, and what their answers add up to.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures::{StreamExt, stream};
+use rand::seq::IteratorRandom;
+use tokio::time::timeout;
+use tpucache_client::v1::{NodeStatus, RecoverResponse, Role, StatusResponse};
+use tpucache_client::{Client, Options};
+use tpucache_core::{Epoch, NodeId};
+
+use super::{Fleet, Member, Pod};
+use crate::layout::port;
+
+/// A node's answer lists every node, so asking all of a large fleet is kept for when it has no leader.
+const ASKED_AT_ONCE: usize = 16;
+const ANSWER_WITHIN: Duration = Duration::from_secs(2);
+const RECOVER_WITHIN: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Debug, Default)]
+pub struct Census {
+    /// By the name that the node gives itself, since addresses change hands.
+    pub answers: BTreeMap<String, Answer>,
+    /// Present if a node is in touch with a leader.
+    pub overview: Option<Overview>,
+}
+
+/// What one node knows by itself.
+#[derive(Clone, Debug)]
+pub struct Answer {
+    pub id: NodeId,
+    pub epoch: Option<Epoch>,
+    pub applied: u64,
+    pub voters: Vec<NodeStatus>,
+    pub hits: u64,
+    pub misses: u64,
+}
+
+/// The cluster as its leader sees it.
+#[derive(Clone, Debug)]
+pub struct Overview {
+    pub leader: String,
+    pub epoch: Epoch,
+    pub applied: u64,
+    pub nodes: Vec<NodeStatus>,
+    pub entries: u64,
+    pub bytes: u64,
+}
+
+impl Census {
+    pub fn count(&mut self, status: StatusResponse) {
+        let StatusResponse { id, nodes, applied, hits, misses, entries, .. } = status;
+        let Some(me) = nodes.iter().find(|node| node.id == id) else { return };
+        let epoch = status.epoch.map(Epoch::from);
+        let voters = nodes.iter().filter(|node| node.role() != Role::Mirror).cloned().collect();
+        let answer = Answer { id: NodeId(id), epoch, applied, voters, hits, misses };
+        self.answers.insert(me.name.clone(), answer);
+
+        let leader = nodes.iter().find(|node| node.role() == Role::Leader);
+        if let Some((leader, epoch)) = leader.map(|leader| leader.name.clone()).zip(epoch)
+            && self.overview.as_ref().is_none_or(|old| (old.epoch, old.applied) < (epoch, applied))
+        {
+            let bytes = status.catalog_bytes;
+            self.overview = Some(Overview { leader, epoch, applied, nodes, entries, bytes });
+        }
+    }
+}
+
+impl Overview {
+    pub fn voters(&self) -> impl Iterator<Item = &NodeStatus> + Clone {
+        self.nodes.iter().filter(|node| node.role() != Role::Mirror)
+    }
+
+    /// The node in this pod, if it has joined. Its predecessor may be listed too.
+    pub fn node_in(&self, pod: &Pod) -> Option<&NodeStatus> {
+        let address = |node: &NodeStatus| node.address.parse().ok().map(|it: SocketAddr| it.ip());
+        let mut named = self.nodes.iter().filter(|node| node.name == pod.node_name());
+        named.find(|node| node.up && address(node) == pod.ip)
+    }
+}
+
+/// The way in to the nodes of one cache.
+pub struct Nodes<'a> {
+    pub ca: &'a str,
+    pub token: &'a str,
+}
+
+impl Nodes<'_> {
+    pub async fn census(&self, fleet: &Fleet) -> Census {
+        let serving = fleet.members.iter().filter(|member| member.serves());
+        let sample = serving.sample(&mut rand::rng(), ASKED_AT_ONCE);
+        let unasked = |member: &&Member| sample.iter().all(|it| it.pod.uid != member.pod.uid);
+        let mut census = Census::default();
+        self.ask(sample.clone(), &mut census).await;
+        if census.overview.is_none() {
+            self.ask(fleet.members.iter().filter(unasked).collect(), &mut census).await;
+        }
+        census
+    }
+
+    pub async fn begin(&self, pod: &Pod, node: NodeId, epoch: Epoch) -> Result<RecoverResponse> {
+        let call = async { anyhow::Ok(self.client(pod)?.begin_epoch(node, epoch).await?) };
+        let answer = timeout(RECOVER_WITHIN, call).await.unwrap_or_else(|late| Err(late.into()));
+        answer.with_context(|| format!("{} did not begin epoch {epoch}", pod.place))
+    }
+
+    async fn ask(&self, members: Vec<&Member>, census: &mut Census) {
+        let calls: Vec<_> = members.iter().map(|member| self.status(&member.pod)).collect();
+        let mut answers = stream::iter(calls).buffer_unordered(ASKED_AT_ONCE);
+        while let Some(answer) = answers.next().await {
+            match answer {
+                Ok(status) => census.count(status),
+                Err(error) => tracing::debug!("{error:#}"),
+            }
+        }
+    }
+
+    async fn status(&self, pod: &Pod) -> Result<StatusResponse> {
+        let call = async { anyhow::Ok(timeout(ANSWER_WITHIN, self.client(pod)?.status()).await??) };
+        call.await.with_context(|| format!("{} does not answer", pod.place))
+    }
+
+    fn client(&self, pod: &Pod) -> Result<Client> {
+        let mut options = Options::default();
+        let ip = pod.ip.context("it has no address")?;
+        options.addr = Some(SocketAddr::new(ip, port::WORKERS).to_string());
+        (options.ca, options.token) = (Some(self.ca.into()), Some(self.token.into()));
+        Ok(Client::new(options)?)
+    }
+}
