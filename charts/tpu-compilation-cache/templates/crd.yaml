@@ -62,10 +62,13 @@ spec:
                   capacity: 20Gi
                   failureDomainLabel: cloud.google.com/gke-nodepool
                   storage: HostPath
-                description: 'The nodes beside the workers: one on each matching host.'
+                description: |-
+                  The nodes beside the workers: one on each matching host. With no `nodeSelector` and no
+                  required node affinity, that is every GKE TPU host. They always tolerate the taint
+                  `google.com/tpu`.
                 properties:
                   affinity:
-                    description: As in a pod. Stable nodes prefer separate machines unless this has a `podAntiAffinity`.
+                    description: As in a pod.
                     nullable: true
                     properties:
                       nodeAffinity:
@@ -470,7 +473,7 @@ spec:
                   nodeSelector:
                     additionalProperties:
                       type: string
-                    description: As in a pod. With neither this nor a required node affinity, the hosts are all GKE TPU hosts.
+                    description: As in a pod.
                     type: object
                   priorityClassName:
                     description: As in a pod.
@@ -513,7 +516,7 @@ spec:
                     - EmptyDir
                     type: string
                   tolerations:
-                    description: As in a pod. The hosts' nodes always tolerate the taint `google.com/tpu`.
+                    description: As in a pod.
                     items:
                       properties:
                         effect:
@@ -571,10 +574,10 @@ spec:
                   replicas: 3
                 description: |-
                   Nodes on ordinary machines. They keep the votes and the second copies while slices come
-                  and go.
+                  and go. They prefer separate machines, unless they are given a `podAntiAffinity`.
                 properties:
                   affinity:
-                    description: As in a pod. Stable nodes prefer separate machines unless this has a `podAntiAffinity`.
+                    description: As in a pod.
                     nullable: true
                     properties:
                       nodeAffinity:
@@ -974,7 +977,7 @@ spec:
                   nodeSelector:
                     additionalProperties:
                       type: string
-                    description: As in a pod. With neither this nor a required node affinity, the hosts are all GKE TPU hosts.
+                    description: As in a pod.
                     type: object
                   priorityClassName:
                     description: As in a pod.
@@ -1015,7 +1018,7 @@ spec:
                     - message: 'must not ask for google.com/tpu: the worker needs all of its host''s chips'
                       rule: '!(has(self.limits) && ''google.com/tpu'' in self.limits) && !(has(self.requests) && ''google.com/tpu'' in self.requests)'
                   tolerations:
-                    description: As in a pod. The hosts' nodes always tolerate the taint `google.com/tpu`.
+                    description: As in a pod.
                     items:
                       properties:
                         effect:
@@ -1164,7 +1167,9 @@ spec:
                       type: boolean
                     injectPackage:
                       default: false
-                      description: Copies the Python package into the workers' pods. That hides a `PYTHONPATH` set by the image.
+                      description: |-
+                        Copies the Python package into the workers' pods. That hides a `PYTHONPATH` that is set by
+                        the image, though not one in the pod's `env`.
                       type: boolean
                     namespaceSelector:
                       description: A label selector for the namespaces. Without it, the cache's own namespace; `{}` is all.

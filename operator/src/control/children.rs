@@ -1,73 +1,83 @@
-//! Keeps a cache's objects as their manifests say, and writes only when they are not.
+//! Builds and applies all of a cache's objects.
 
-use anyhow::{Result, bail};
+use std::time::SystemTime;
+
+use anyhow::Result;
 use kube::ResourceExt;
 use kube::runtime::events::EventType;
-use serde_json::json;
 
 use super::reconcile::Pass;
-use crate::build::Manifest;
-use crate::decide::drift::{self, Ownership};
-use crate::kubernetes::{Kubernetes, Object, Place};
+use super::{Operator, WATCH_LAG, swap};
+use crate::build::{self, data, network, workloads};
+use crate::decide::credentials::{Tokens, Trust};
+use crate::decide::rollout;
+use crate::kubernetes::{Kind, Place};
+use crate::observe::{Fleet, secret_data};
 
 impl Pass<'_> {
-    /// Reads past the watch, which may lag, and which misses an object that has lost its label.
-    pub(super) async fn fetch(&self, place: &Place) -> Result<Option<Object>> {
-        let kubernetes = &self.operator.kubernetes;
-        let Some(live) = kubernetes.get(place).await? else { return Ok(None) };
-        match drift::ownership(&live, &self.cache.uid) {
-            Ownership::Ours => Ok(Some(live)),
-            Ownership::Predecessor => kubernetes.delete(place, live.uid()).await.map(|()| None),
-            Ownership::Stranger => {
-                bail!("{place} exists and is not this cache's: delete it, or rename the cache")
+    pub(super) async fn keep_credentials(&mut self) -> Result<(Trust, Tokens)> {
+        let secret = |suffix| build::place(&self.cache, Kind::Secret, suffix);
+        let seen = self.fetch(&secret("authority")).await?;
+        let authority = secret_data(seen.as_ref());
+        let nodes = secret_data(self.fetch(&secret("nodes")).await?.as_ref());
+        let names = ["local", "stable"].map(|service| self.cache.service_name(service));
+        let trust = Trust::renew(&authority, &nodes, &names, SystemTime::now())?;
+        let tokens = Tokens::renew(&authority, &nodes);
+
+        let manifest = data::authority_secret(&self.cache, &trust, &tokens);
+        swap(&self.operator.kubernetes, manifest, seen.as_ref()).await?;
+        self.keep(data::nodes_secret(&self.cache, &trust, &tokens)).await?;
+        if nodes.get("tls.crt") != Some(&trust.certificate) {
+            let note = "The nodes have a new certificate, which they take up without a restart.";
+            self.announce(EventType::Normal, "CertificateIssued", note).await;
+        }
+        Ok((trust, tokens))
+    }
+
+    /// Returns the fleet as it then is, and the first failure.
+    pub(super) async fn keep_children(
+        &mut self,
+        trust: &Trust,
+        tokens: &Tokens,
+        bucket_secret: Option<&str>,
+    ) -> (Fleet, Option<anyhow::Error>) {
+        let (Operator { settings, world, kubernetes }, cache) =
+            (self.operator, &self.cache.clone());
+        let replicas = rollout::stable_replicas(cache, &world.fleet(cache));
+        let mut manifests = vec![
+            data::domains(cache, &world.hosts.all()),
+            network::network_policy(cache),
+            network::peers_service(cache),
+            network::local_service(cache),
+            network::stable_service(cache),
+            workloads::stateful_set(cache, settings, bucket_secret, replicas),
+            workloads::daemon_set(cache, settings, bucket_secret),
+            workloads::disruption_budget(cache),
+        ];
+        let namespaces = world.namespaces.select(|_, namespace| !namespace.terminating);
+        manifests.extend(namespaces.iter().filter_map(|namespace| {
+            let access = cache.grant(namespace)?.access;
+            Some(data::worker_secret(cache, trust, tokens, &namespace.name, access))
+        }));
+
+        let mut failures = Vec::new();
+        let is_withdrawn = |place: &Place| {
+            place.name == cache.worker_secret() && manifests.iter().all(|it| it.place != *place)
+        };
+        self.memory.applied.retain(|place, _| !is_withdrawn(place));
+        for secret in world.children_of(cache, Kind::Secret) {
+            let place = Kind::Secret.place_of(&secret);
+            if is_withdrawn(&place) {
+                failures.extend(kubernetes.delete(&place, secret.uid()).await.err());
             }
         }
-    }
-
-    pub(super) async fn keep(&mut self, Manifest { place, object }: Manifest) -> Result<Object> {
-        let (kubernetes, wanted) = (&self.operator.kubernetes, drift::digest(&object));
-        let last = self.memory.applied.get(&place).copied();
-        let is_settled = |live: &Object| last == Some([wanted, drift::digest(live)]);
-        if let Some(live) = self.operator.world.children.get(&place).filter(is_settled) {
-            return Ok(live);
+        for manifest in manifests {
+            let place = manifest.place.clone();
+            match self.keep(manifest).await {
+                Ok(applied) => world.until_shown(WATCH_LAG, &place, &applied).await,
+                Err(error) => failures.push(error),
+            }
         }
-        let live = match self.fetch(&place).await? {
-            Some(live) if is_settled(&live) => return Ok(live),
-            live => live,
-        };
-        let mut applied = kubernetes.apply(&place, &object).await?;
-        if let Some(entries) = drift::reclaim(&applied) {
-            let patch = json!({"metadata": {"managedFields": entries}});
-            kubernetes.amend(place.kind, &applied, patch).await?;
-            applied = kubernetes.apply(&place, &object).await?;
-        }
-        let result = drift::digest(&applied);
-        self.memory.applied.insert(place.clone(), [wanted, result]);
-        let is_same_manifest = last.is_some_and(|[manifest, _]| manifest == wanted);
-        if is_same_manifest && live.as_ref().map(drift::digest) != Some(result) {
-            let note =
-                format!("{place} was {}.", if live.is_some() { "edited" } else { "deleted" });
-            self.announce(EventType::Warning, "Repaired", &note).await;
-        }
-        Ok(applied)
+        (world.fleet(cache), failures.into_iter().next())
     }
-}
-
-/// Writes a Secret or a ConfigMap that holds state, unless it has changed since it was `seen`.
-pub async fn swap(
-    kubernetes: &Kubernetes,
-    manifest: Manifest,
-    seen: Option<&Object>,
-) -> Result<()> {
-    let Manifest { place, mut object } = manifest;
-    let Some(seen) = seen else { return kubernetes.create(&place, &object).await.map(drop) };
-    let mut data = object.data["data"].as_object().into_iter().flatten();
-    let is_settled = data.all(|(key, value)| seen.data["data"][key] == *value)
-        && object.labels().iter().all(|(key, value)| seen.labels().get(key) == Some(value))
-        && object.owner_references().iter().all(|owner| seen.owner_references().contains(owner));
-    if !is_settled {
-        object.metadata.resource_version = seen.resource_version();
-        kubernetes.apply(&place, &object).await?;
-    }
-    Ok(())
 }

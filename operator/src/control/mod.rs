@@ -1,9 +1,12 @@
 //! The controller: what sets off a reconcile, and what is remembered between two.
 
+mod apply;
 mod children;
 pub mod election;
+mod prerequisites;
 mod reconcile;
 mod report;
+mod steering;
 pub mod teardown;
 
 use std::collections::{BTreeMap, HashMap};
@@ -17,7 +20,7 @@ use kube::runtime::reflector::{self, ObjectRef};
 use kube::runtime::{WatchStreamExt, predicates, watcher};
 use parking_lot::Mutex;
 
-pub use self::children::swap;
+pub use self::apply::swap;
 use crate::kubernetes::{Kind, Kubernetes, Object, Place};
 use crate::observe::{Change, World};
 use crate::settings::Settings;
@@ -26,6 +29,8 @@ const CACHES_AT_ONCE: u16 = 8;
 const RETRY_AFTER: Duration = Duration::from_secs(2);
 /// Gathers a burst of changes into one reconcile.
 const GATHER_FOR: Duration = Duration::from_millis(200);
+/// The longest wait for a watch to show what the operator has just done.
+const WATCH_LAG: Duration = Duration::from_secs(5);
 
 pub struct Operator {
     pub settings: Settings,
@@ -38,9 +43,8 @@ pub struct Operator {
 pub struct Memory {
     /// The digests of each child's manifest, and of what applying it gave.
     applied: BTreeMap<Place, [blake3::Hash; 2]>,
-    /// Hits and misses by node, since not every node is asked each time.
-    lookups: BTreeMap<String, [u64; 2]>,
     leaderless: Stopwatch,
+    awaiting_starters: Stopwatch,
     short_of_pods: Stopwatch,
     deleting: Stopwatch,
 }
@@ -52,6 +56,10 @@ impl Stopwatch {
     /// How long something has been so without a break.
     fn time(&mut self, is_so: bool) -> Duration {
         self.0 = is_so.then(|| self.0.unwrap_or_else(Instant::now));
+        self.elapsed()
+    }
+
+    fn elapsed(&self) -> Duration {
         self.0.map_or(Duration::ZERO, |since| since.elapsed())
     }
 }

@@ -72,7 +72,7 @@ async fn remove(
                 tracing::warn!("{error:#}");
                 if refusal(&error) == Some(403) && is_open {
                     plan.waiting.remove(host);
-                    plan.down.push(host.clone());
+                    plan.skipped.push(host.clone());
                 }
             }
             _ => {}
@@ -82,7 +82,7 @@ async fn remove(
         return Ok(false);
     }
 
-    let left = listed(plan.down.iter().chain(&plan.waiting).map(String::as_str));
+    let left = listed(plan.skipped.iter().chain(&plan.waiting).map(String::as_str));
     if !left.is_empty() {
         let note = format!("{} may be left on {left}.", cache.folder_on_host());
         kubernetes.announce(resource, EventType::Warning, "HostsNotCleaned", &note).await;

@@ -12,8 +12,8 @@ pub struct Cleanup {
     pub start: Vec<String>,
     /// Machines that are up and not yet clean, or on which a node still runs.
     pub waiting: BTreeSet<String>,
-    /// Machines that keep their data, because they are down.
-    pub down: Vec<String>,
+    /// Machines that keep their data, because no cleaner can run there.
+    pub skipped: Vec<String>,
 }
 
 /// The machines with data that the spec does not account for. `known` were found before.
@@ -41,7 +41,7 @@ pub fn plan(cache: &Cache, fleet: &Fleet, known: &[String]) -> Cleanup {
     Cleanup {
         start: up.iter().filter(|host| !has_cleaner.contains(host)).cloned().collect(),
         waiting: busy.into_iter().filter(is_up).chain(up).collect(),
-        down,
+        skipped: down,
     }
 }
 

@@ -24,13 +24,11 @@ pub struct Report<'a> {
     /// Something that the spec needs and the cluster lacks.
     pub obstacle: Option<Finding>,
     pub short_for: Duration,
-    pub hits: u64,
-    pub misses: u64,
 }
 
 impl Report<'_> {
     pub fn status(&self, old: &Status, generation: Option<i64>, now: &Time) -> Status {
-        let Report { cache, fleet, hits, misses, .. } = self;
+        let Report { cache, fleet, .. } = self;
         let known = old.other_machines.as_deref().unwrap_or_default();
         let others = Vec::from_iter(cleanup::other_machines(cache, fleet, known));
         let mut status = Status {
@@ -38,12 +36,12 @@ impl Report<'_> {
             leader: self.overview.map(|overview| overview.leader.clone()),
             ready_nodes: Some(fleet.members.iter().filter(|it| it.serves()).count() as i64),
             desired_nodes: Some(fleet.desired() as i64),
-            hit_rate: (hits * 100).checked_div(hits + misses).map(|share| format!("{share}%")),
             other_machines: Some(others).filter(|others| !others.is_empty()),
             ..old.clone()
         };
         if let Some(overview) = self.overview {
             status.voters = Some(overview.voters().map(|voter| voter.name.clone()).collect());
+            status.hit_rate = overview.hit_rate().map(|share| format!("{share}%"));
             status.epoch = Some(overview.epoch.to_string());
             (status.entries, status.bytes) =
                 (Some(overview.entries as i64), Some(overview.bytes as i64));
@@ -125,7 +123,7 @@ impl Report<'_> {
                 Reason::RollingOut.because("The nodes are being brought in line with the spec.")
             }
             _ if complete && self.overview.is_some() => {
-                Reason::Ready.because(format!("{joined} nodes serve workers."))
+                Reason::Ready.because("Every node serves workers.")
             }
             _ => Reason::Starting.because(format!("{joined} of {desired} nodes have joined.")),
         }

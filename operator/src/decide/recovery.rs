@@ -51,7 +51,8 @@ pub struct Evidence<'a> {
     pub fleet: &'a Fleet,
     pub census: &'a Census,
     pub ledger: Option<&'a Ledger>,
-    pub leaderless_for: Duration,
+    /// How long a node has been ready to found, while better ones were waited for.
+    pub waited: Duration,
 }
 
 impl Evidence<'_> {
@@ -118,14 +119,14 @@ impl Evidence<'_> {
         let (member, best) =
             answering.max_by_key(|(member, it)| (it.epoch, it.applied, is_stable(member)))?;
 
-        // One that is starting may have the catalog on its disk, or be the stable node that the
+        // One that is starting may have a later catalog on its disk, or be the stable node that the
         // others can find soonest.
         let might_be_better = |other: &Member| {
             let starting =
                 answer(other).is_none() && !other.stranded && other.pod.trouble.is_none();
             starting && (self.ledger.is_some() || (is_stable(other) && !is_stable(member)))
         };
-        let patient = best.epoch.is_none() && self.leaderless_for < WAIT_FOR_STARTERS;
+        let patient = self.waited < WAIT_FOR_STARTERS;
         (!(patient && staying.any(might_be_better))).then_some((member, best))
     }
 

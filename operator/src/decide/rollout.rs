@@ -82,9 +82,11 @@ pub fn next_step(cache: &Cache, fleet: &Fleet, overview: Option<&Overview>) -> S
 /// Whatever has not settled since the last step.
 fn unrest(fleet: &Fleet, overview: &Overview) -> Option<String> {
     let reachable = fleet.members.iter().filter(|member| !member.stranded);
-    let mut unsettled = reachable.filter_map(|Member { pod, outdated, .. }| {
+    let mut unsettled = reachable.filter_map(|member| {
+        let Member { pod, outdated, .. } = member;
+        let dismissed = member.ordinal() >= Some(fleet.stateful_set.desired);
         let is_back = pod.ready && overview.node_in(pod).is_some_and(|node| node.caught_up);
-        match pod.terminating {
+        match pod.terminating || dismissed {
             true => Some(format!("{} to stop", pod.place.name)),
             false => (!outdated && !is_back).then(|| format!("{} to join", pod.place.name)),
         }

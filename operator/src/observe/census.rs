@@ -15,8 +15,9 @@ use tpucache_core::{Epoch, NodeId};
 use super::{Fleet, Member, Pod};
 use crate::layout::port;
 
-/// A node's answer lists every node, so asking all of a large fleet is kept for when it has no leader.
-const ASKED_AT_ONCE: usize = 16;
+/// Any node that has a leader tells all, so the rest are asked only if none of these has.
+const ASKED_FIRST: usize = 2;
+const ASKED_AT_ONCE: usize = 32;
 const ANSWER_WITHIN: Duration = Duration::from_secs(2);
 const RECOVER_WITHIN: Duration = Duration::from_secs(30);
 
@@ -35,8 +36,6 @@ pub struct Answer {
     pub epoch: Option<Epoch>,
     pub applied: u64,
     pub voters: Vec<NodeStatus>,
-    pub hits: u64,
-    pub misses: u64,
 }
 
 /// The cluster as its leader sees it.
@@ -52,11 +51,11 @@ pub struct Overview {
 
 impl Census {
     pub fn count(&mut self, status: StatusResponse) {
-        let StatusResponse { id, nodes, applied, hits, misses, entries, .. } = status;
+        let StatusResponse { id, nodes, applied, entries, .. } = status;
         let Some(me) = nodes.iter().find(|node| node.id == id) else { return };
         let epoch = status.epoch.map(Epoch::from);
         let voters = nodes.iter().filter(|node| node.role() != Role::Mirror).cloned().collect();
-        let answer = Answer { id: NodeId(id), epoch, applied, voters, hits, misses };
+        let answer = Answer { id: NodeId(id), epoch, applied, voters };
         self.answers.insert(me.name.clone(), answer);
 
         let leader = nodes.iter().find(|node| node.role() == Role::Leader);
@@ -72,6 +71,13 @@ impl Census {
 impl Overview {
     pub fn voters(&self) -> impl Iterator<Item = &NodeStatus> + Clone {
         self.nodes.iter().filter(|node| node.role() != Role::Mirror)
+    }
+
+    /// In per cent, once there has been a lookup.
+    pub fn hit_rate(&self) -> Option<u64> {
+        let hits: u64 = self.nodes.iter().map(|node| node.hits).sum();
+        let misses: u64 = self.nodes.iter().map(|node| node.misses).sum();
+        (hits * 100).checked_div(hits + misses)
     }
 
     /// The node in this pod, if it has joined. Its predecessor may be listed too.
@@ -91,7 +97,7 @@ pub struct Nodes<'a> {
 impl Nodes<'_> {
     pub async fn census(&self, fleet: &Fleet) -> Census {
         let serving = fleet.members.iter().filter(|member| member.serves());
-        let sample = serving.sample(&mut rand::rng(), ASKED_AT_ONCE);
+        let sample = serving.sample(&mut rand::rng(), ASKED_FIRST);
         let unasked = |member: &&Member| sample.iter().all(|it| it.pod.uid != member.pod.uid);
         let mut census = Census::default();
         self.ask(sample.clone(), &mut census).await;

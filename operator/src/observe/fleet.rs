@@ -70,7 +70,12 @@ impl Fleet {
                 pod,
             }
         };
-        let members = pods.into_iter().map(member).collect();
+        // The pod of a deleted Node lingers for a minute, and nothing will take its place.
+        let has_left = |pod: &Pod| {
+            pod.component == Component::Host
+                && pod.host.as_ref().is_some_and(|host| !machines.contains_key(host))
+        };
+        let members = pods.into_iter().filter(|pod| !has_left(pod)).map(member).collect();
         let hosts = cache.matching(hosts).map(|host| host.name.clone()).collect();
         Fleet { members, machines, hosts, daemon_set, stateful_set }
     }

@@ -21,10 +21,12 @@ use super::crd::{self, rule};
 #[kube(doc = "A compilation cache for XLA, with a node on each TPU host.")]
 #[serde(default, rename_all = "camelCase")]
 pub struct Spec {
-    /// The nodes beside the workers: one on each matching host.
+    /// The nodes beside the workers: one on each matching host. With no `nodeSelector` and no
+    /// required node affinity, that is every GKE TPU host. They always tolerate the taint
+    /// `google.com/tpu`.
     pub hosts: Hosts,
     /// Nodes on ordinary machines. They keep the votes and the second copies while slices come
-    /// and go.
+    /// and go. They prefer separate machines, unless they are given a `podAntiAffinity`.
     pub stable_nodes: StableNodes,
     /// Who may use the cache. The default lets the cache's own namespace write, and a list replaces
     /// it. A namespace that several rules match gets the most that any of them gives.
@@ -100,14 +102,14 @@ pub struct ClaimTemplate {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Scheduling {
-    /// As in a pod. With neither this nor a required node affinity, the hosts are all GKE TPU hosts.
+    /// As in a pod.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub node_selector: BTreeMap<String, String>,
-    /// As in a pod. Stable nodes prefer separate machines unless this has a `podAntiAffinity`.
+    /// As in a pod.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(transform = crd::borrowed)]
     pub affinity: Option<Affinity>,
-    /// As in a pod. The hosts' nodes always tolerate the taint `google.com/tpu`.
+    /// As in a pod.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(transform = crd::borrowed)]
     pub tolerations: Vec<Toleration>,
@@ -134,7 +136,8 @@ pub struct Workers {
     pub access: Access,
     /// Gives the cache to every pod there that asks for TPUs, with no label.
     pub all_pods: bool,
-    /// Copies the Python package into the workers' pods. That hides a `PYTHONPATH` set by the image.
+    /// Copies the Python package into the workers' pods. That hides a `PYTHONPATH` that is set by
+    /// the image, though not one in the pod's `env`.
     pub inject_package: bool,
 }
 

@@ -23,9 +23,9 @@ use crate::kubernetes::{Kind, Object};
 
 /// Twice the API server's limit on an object.
 const REVIEW_BYTES: usize = 6 << 20;
-/// A pod may follow its namespace, its cache or its Secret by a moment. Two such waits must fit in
-/// the webhook's timeout.
-const CATCH_UP_WITHIN: Duration = Duration::from_millis(1500);
+/// A pod may follow its namespace or its cache by a moment. Both waits fit in the webhook's timeout.
+const KNOWN_WITHIN: Duration = Duration::from_millis(500);
+const SECRET_WITHIN: Duration = Duration::from_millis(2500);
 
 pub fn routes(operator: Arc<Operator>) -> Router {
     let review = post(review).layer(DefaultBodyLimit::max(REVIEW_BYTES));
@@ -64,7 +64,7 @@ async fn admit(
         namespace
             .is_some_and(|it| !matches!(admission::choose(&pod, &it, &caches), Choice::Refuse(_)))
     };
-    world.until(CATCH_UP_WITHIN / 3, is_known).await;
+    world.until(KNOWN_WITHIN, is_known).await;
     let (namespace, caches) = (world.namespace(&name), world.caches.all());
     let namespace = &namespace.with_context(|| format!("namespace {name} is not known yet"))?;
     let (cache, grant) = match admission::choose(&pod, namespace, &caches) {
@@ -74,7 +74,7 @@ async fn admit(
     };
     // A kubelet takes up to a minute to fill in a Secret that was missing when the pod started.
     let secret = Kind::Secret.at(&name, &cache.worker_secret());
-    world.until(CATCH_UP_WITHIN, || world.children.get(&secret).is_some()).await;
+    world.until(SECRET_WITHIN, || world.children.get(&secret).is_some()).await;
 
     let cluster_ip = &|suffix: &str| {
         let service = world.children.get(&build::place(cache, Kind::Service, suffix))?;

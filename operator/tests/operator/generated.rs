@@ -6,7 +6,8 @@ use tpucache_operator::resource::crd;
 
 use crate::snapshot::assert_current;
 
-const NOTICE: &str = "Generated from operator/src/resource by `REGENERATE=1 cargo test --test operator`.";
+const NOTICE: &str =
+    "Generated from operator/src/resource by `REGENERATE=1 cargo test --test operator`.";
 
 #[test]
 fn the_crd_is_current() {

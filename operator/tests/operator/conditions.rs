@@ -1,0 +1,111 @@
+//! What the status says, and that it says it steadily.
+
+use std::time::Duration;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::jiff::Timestamp;
+use serde_json::json;
+use tpucache_operator::decide::conditions::Report;
+use tpucache_operator::decide::recovery::Evidence;
+use tpucache_operator::decide::rollout;
+use tpucache_operator::observe::{Census, Pod};
+use tpucache_operator::resource::{Finding, Reason, Status};
+
+use crate::scene::{Scene, census, object};
+
+fn report(scene: &Scene, census: &Census, obstacle: Option<Finding>, old: &Status) -> Status {
+    let (cache, fleet, overview) = (&scene.cache, &scene.fleet(), census.overview.as_ref());
+    let verdict = &Evidence { cache, fleet, census, ledger: None, waited: Duration::ZERO }.judge(1);
+    let step = &rollout::next_step(cache, fleet, overview);
+    let short_for = Duration::from_secs(if fleet.is_short() { 60 } else { 0 });
+    let report = Report { cache, fleet, overview, verdict, step, obstacle, short_for };
+    report.status(old, Some(4), &Time(Timestamp::now()))
+}
+
+fn summary(scene: &Scene, census: &Census) -> String {
+    let conditions = report(scene, census, None, &Status::default()).conditions.into_iter();
+    conditions.map(|it| format!("{}:{}", it.status, it.reason)).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn a_healthy_cache_reports_its_figures_and_then_nothing_new() {
+    let mut scene = Scene::new(json!({}), &["a1", "a2"]);
+    (scene.node("a1").hits, scene.node("a2").hits, scene.node("a2").misses) = (1, 2, 1);
+    assert_eq!(summary(&scene, &scene.led()), "True:Ready True:LeaderElected False:AsExpected");
+    let status = report(&scene, &scene.led(), None, &Status::default());
+    assert_eq!((status.ready_nodes, status.desired_nodes), (Some(5), Some(5)));
+    assert_eq!(status.leader.as_deref(), Some("c-stable-0"));
+    assert_eq!(status.hit_rate.as_deref(), Some("75%"));
+    assert!(status.conditions.iter().all(|it| it.observed_generation == Some(4)));
+    assert_eq!(report(&scene, &scene.led(), None, &status), status);
+}
+
+#[test]
+fn it_is_not_ready_until_every_node_has_joined_and_is_current() {
+    let mut scene = Scene::new(json!({}), &["a1"]);
+    assert_eq!(summary(&scene, &census([])), "False:Starting False:Founding False:AsExpected");
+    scene.node("a1").up = false;
+    assert_eq!(summary(&scene, &scene.led()), "False:Starting True:LeaderElected False:AsExpected");
+    scene.pod("a1").revision = "old".into();
+    assert!(summary(&scene, &scene.led()).starts_with("False:RollingOut"));
+
+    let mut unseen = Scene::new(json!({}), &["a1"]);
+    unseen.workloads[0].observed = false;
+    assert!(summary(&unseen, &unseen.led()).starts_with("False:Starting"));
+}
+
+#[test]
+fn a_pool_scaled_to_zero_is_not_an_error() {
+    let mut scene = Scene::new(json!({}), &["a1"]);
+    scene.delete_machines(&["a1"]);
+    assert_eq!(summary(&scene, &scene.led()), "True:Ready True:LeaderElected False:AsExpected");
+
+    let mut scene = Scene::new(json!({"stableNodes": {"replicas": 0}}), &["a1"]);
+    scene.delete_machines(&["a1"]);
+    assert_eq!(summary(&scene, &census([])), "True:ScaledToZero False:NoNodes False:AsExpected");
+}
+
+#[test]
+fn hosts_that_are_down_degrade_it_and_voters_that_are_down_stop_it() {
+    let mut scene = Scene::new(json!({"stableNodes": {"replicas": 0}}), &["a1", "a2", "b1"]);
+    (scene.machine("a2").up, scene.workloads[0].desired) = (false, 2);
+    assert_eq!(summary(&scene, &scene.led()), "True:Ready True:LeaderElected True:HostsDown");
+
+    let alone = census([scene.survivor("b1", 100)]);
+    assert_eq!(summary(&scene, &alone), "False:NoQuorum False:VotersUnreachable True:NoQuorum");
+    let message = &report(&scene, &alone, None, &Status::default()).conditions[2].message;
+    assert!(message.contains("a1, a2") && message.contains("delete those Nodes"), "{message}");
+}
+
+#[test]
+fn an_obstacle_is_named_before_its_effects() {
+    let mut scene = Scene::new(json!({}), &["a1"]);
+    scene.pods.pop();
+    assert!(summary(&scene, &scene.led()).ends_with("True:PodsMissing"));
+    let obstacle = Some(Reason::HostPathForbidden.because(""));
+    let status = report(&scene, &scene.led(), obstacle, &Status::default());
+    assert_eq!(status.condition("Degraded").unwrap().reason, "HostPathForbidden");
+}
+
+#[test]
+fn a_pod_that_cannot_run_says_why_and_what_to_do() {
+    let trouble = |status| {
+        let labels = json!({"tpucache.dev/uid": "UID", "app.kubernetes.io/component": "stable"});
+        let pod = json!({
+            "metadata": {"name": "p", "uid": "p", "labels": labels},
+            "spec": {"volumes": [{"name": "data", "emptyDir": {}}]},
+            "status": status,
+        });
+        Pod::read(object(pod)).unwrap().trouble
+    };
+    let waiting =
+        |reason| json!({"initContainerStatuses": [{"state": {"waiting": {"reason": reason}}}]});
+    assert_eq!(trouble(waiting("PodInitializing")), None);
+    assert!(trouble(waiting("ImagePullBackOff")).unwrap().message.contains("pull secrets"));
+    assert!(trouble(waiting("CrashLoopBackOff")).unwrap().message.contains("kubectl logs p"));
+
+    let refusal = json!({"type": "PodScheduled", "reason": "Unschedulable", "message": "no cpu"});
+    let Finding { reason, message } = trouble(json!({"conditions": [refusal]})).unwrap();
+    assert_eq!(reason, Reason::Unschedulable);
+    assert!(message.contains("spec.stableNodes") && message.contains("no cpu"), "{message}");
+}
