@@ -77,6 +77,11 @@ impl Cache {
         format!("tpucache.{}", self.folder())
     }
 
+    /// The name of the user's Secret for the object store.
+    pub fn bucket_secret(&self) -> Option<&str> {
+        Some(&self.spec.object_store.as_ref()?.secret_ref.as_ref()?.name)
+    }
+
     pub fn folder(&self) -> String {
         format!("{}.{}", self.namespace, self.name)
     }

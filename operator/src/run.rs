@@ -139,7 +139,7 @@ async fn converse(stream: TcpStream, routes: Router, tls: Option<Certificate>) -
             Box::new(timeout(SPEAK_WITHIN, TlsAcceptor::from(config).accept(stream)).await??)
         }
     };
-    // The API server does not repeat a review that meets a closing connection, so none is left idle.
+    // The API server does not repeat a review that meets a closing connection, so none idles.
     let mut server = http1::Builder::new();
     server.keep_alive(false).timer(TokioTimer::new()).header_read_timeout(SPEAK_WITHIN);
     Ok(server.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes)).await?)

@@ -131,26 +131,28 @@ fn node(cache: &Cache, settings: &Settings, component: Component, how: &Scheduli
             "failureThreshold": failures,
         })
     };
-    let bucket_secret = cache.spec.object_store.as_ref().and_then(|it| it.secret_ref.as_ref());
     let modest = || json!({"requests": {"cpu": "100m", "memory": "128Mi"}});
     let mut node = container(settings, "node", &["start-node"]);
     node["resources"] = how.resources.as_ref().map_or_else(modest, |given| json!(given));
     node["env"] = environment(cache, component);
-    node["envFrom"] = json!(bucket_secret.map(|secret| [json!({"secretRef": secret})]));
+    node["envFrom"] =
+        json!(cache.bucket_secret().map(|name| [json!({"secretRef": {"name": name}})]));
+    let named = |name, port| json!({"name": name, "containerPort": port});
     node["ports"] = json!([
-        {"name": "workers", "containerPort": port::WORKERS},
-        {"name": "peers", "containerPort": port::PEERS},
-        {"name": "http", "containerPort": port::HTTP},
-        cache.spec.tensorflow_port.then(|| json!({"name": "tensorflow", "containerPort": port::TENSORFLOW})),
+        named("workers", port::WORKERS),
+        named("peers", port::PEERS),
+        named("http", port::HTTP),
+        cache.spec.tensorflow_port.then(|| named("tensorflow", port::TENSORFLOW)),
     ]);
     node["startupProbe"] = probe("/readyz", 1, 600);
     node["readinessProbe"] = probe("/readyz", 2, 5);
     node["livenessProbe"] = probe("/healthz", 10, 6);
+    let read_only = |name, path| json!({"name": name, "mountPath": path, "readOnly": true});
     node["volumeMounts"] = json!([
         {"name": "data", "mountPath": path::DATA_MOUNT},
         {"name": "socket", "mountPath": path::SOCKET_MOUNT},
-        {"name": "secret", "mountPath": path::SECRET_MOUNT, "readOnly": true},
-        (component == Component::Host).then(|| json!({"name": "domains", "mountPath": path::DOMAINS_MOUNT, "readOnly": true})),
+        read_only("secret", path::SECRET_MOUNT),
+        (component == Component::Host).then(|| read_only("domains", path::DOMAINS_MOUNT)),
     ]);
     node
 }
@@ -193,12 +195,13 @@ fn volumes(cache: &Cache, component: Component) -> Value {
         Disk::EmptyDir => empty("data"),
         Disk::Claim => Value::Null,
     };
+    let domains = json!({"name": cache.child("domains"), "optional": true});
     let shares_socket = host && disk == Disk::HostPath;
     json!([
         data,
         if shares_socket { socket_on_host(cache, "socket") } else { empty("socket") },
         {"name": "secret", "secret": {"secretName": cache.child("nodes"), "defaultMode": 0o440}},
-        host.then(|| json!({"name": "domains", "configMap": {"name": cache.child("domains"), "optional": true}})),
+        host.then(|| json!({"name": "domains", "configMap": domains})),
     ])
 }
 

@@ -43,17 +43,20 @@ impl Pass<'_> {
     ) -> (Fleet, Option<anyhow::Error>) {
         let (Operator { settings, world, kubernetes }, cache) =
             (self.operator, &self.cache.clone());
-        let replicas = rollout::stable_replicas(cache, &world.fleet(cache));
         let mut manifests = vec![
             data::domains(cache, &world.hosts.all()),
             network::network_policy(cache),
             network::peers_service(cache),
             network::local_service(cache),
             network::stable_service(cache),
-            workloads::stateful_set(cache, settings, bucket_secret, replicas),
-            workloads::daemon_set(cache, settings, bucket_secret),
             workloads::disruption_budget(cache),
         ];
+        // The pods' template depends on the Secret, so while that is missing it stays as it was.
+        if bucket_secret.is_some() == cache.bucket_secret().is_some() {
+            let replicas = rollout::stable_replicas(cache, &world.fleet(cache));
+            manifests.push(workloads::stateful_set(cache, settings, bucket_secret, replicas));
+            manifests.push(workloads::daemon_set(cache, settings, bucket_secret));
+        }
         let namespaces = world.namespaces.select(|_, namespace| !namespace.terminating);
         manifests.extend(namespaces.iter().filter_map(|namespace| {
             let access = cache.grant(namespace)?.access;

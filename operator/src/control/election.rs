@@ -1,6 +1,6 @@
 //! Elects the one replica that reconciles, by a Lease.
 //!
-//! Clocks are not compared: a Lease has run out when this replica has seen it unchanged for its term.
+//! Clocks are not compared: a Lease has run out once it has been seen unchanged for its term.
 
 use std::time::Duration;
 

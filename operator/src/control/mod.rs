@@ -76,7 +76,7 @@ pub async fn control(operator: Arc<Operator>) {
     let resource = Kind::Cache.resource();
     let writer = reflector::store::Writer::new(resource.clone());
     let caches = writer.as_reader();
-    // A change of the status alone must not count, or a busy cache would be reconciled without pause.
+    // If a new status counted as a change, a busy cache would be reconciled without pause.
     let specs = watcher(operator.kubernetes.api(Kind::Cache, ""), watcher::Config::default())
         .default_backoff()
         .reflect(writer)

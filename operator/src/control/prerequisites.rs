@@ -15,7 +15,7 @@ impl Pass<'_> {
         let (Operator { kubernetes, world, .. }, cache) = (self.operator, &self.cache);
         let (store, namespace) = (cache.spec.object_store.as_ref(), &cache.namespace);
         let mut digest = None;
-        if let Some(name) = store.and_then(|store| Some(&store.secret_ref.as_ref()?.name)) {
+        if let Some(name) = cache.bucket_secret() {
             let Some(secret) = kubernetes.get(&Kind::Secret.at(namespace, name)).await? else {
                 let advice = format!(
                     "Create the Secret {name} in {namespace}, or change spec.objectStore.secretRef."

@@ -98,7 +98,13 @@ impl Report<'_> {
                 "Machines are not Ready: {down}. Bring them back, or delete their Nodes."
             ))
         });
-        self.obstacle.clone().or_else(trouble).or(missing).or(lost).or(down)
+        let bucket = self.overview.and_then(|it| it.bucket.as_ref()?.problem.as_ref());
+        let bucket = bucket.map(|problem| {
+            Reason::ObjectStoreFailing.because(format!(
+                "Check the url and the credentials in spec.objectStore. The leader says: {problem}"
+            ))
+        });
+        self.obstacle.clone().or_else(trouble).or(missing).or(lost).or(down).or(bucket)
     }
 
     fn readiness(&self, quorum: &Finding, fault: Option<&Finding>) -> Finding {
@@ -108,9 +114,14 @@ impl Report<'_> {
         };
         let joined = fleet.members.iter().filter(has_joined).count();
         let complete = fleet.is_observed() && joined >= desired;
-        match (fault, self.step) {
+        let is_bearable = |fault: &Finding| match fault.reason {
             // Hosts come and go, and the DaemonSet wants no pod on one that is down.
-            (Some(fault), _) if fault.reason != Reason::HostsDown || !complete => fault.clone(),
+            Reason::HostsDown => complete,
+            Reason::ObjectStoreFailing => true,
+            _ => false,
+        };
+        match (fault, self.step) {
+            (Some(fault), _) if !is_bearable(fault) => fault.clone(),
             _ if complete && fleet.members.is_empty() => Reason::ScaledToZero.because(
                 "There are no stable nodes, and no host fits the nodeSelector, affinity and \
                  tolerations in spec.hosts.",

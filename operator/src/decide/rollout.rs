@@ -107,9 +107,10 @@ fn keeps_data(cache: &Cache, Member { pod, .. }: &Member) -> bool {
 
 fn risk_of_wiping(node: &NodeStatus, overview: &Overview) -> Option<String> {
     let alone = overview.nodes.iter().all(|other| other.id == node.id || !other.up);
+    let backed_up = overview.bucket.as_ref().is_some_and(|it| it.loaded && it.pending == 0);
     let name = &node.name;
     match node.last_copies {
-        0 if !alone || overview.entries == 0 => None,
+        0 if !alone || backed_up || overview.entries == 0 => None,
         0 => Some(format!("a second node to copy the catalog of {name}")),
         last => Some(format!("other nodes to copy, if they have room, {last} blobs of {name}")),
     }

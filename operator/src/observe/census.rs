@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use futures::{StreamExt, stream};
 use rand::seq::IteratorRandom;
 use tokio::time::timeout;
-use tpucache_client::v1::{NodeStatus, RecoverResponse, Role, StatusResponse};
+use tpucache_client::v1::{NodeStatus, ObjectStoreStatus, RecoverResponse, Role, StatusResponse};
 use tpucache_client::{Client, Options};
 use tpucache_core::{Epoch, NodeId};
 
@@ -47,6 +47,7 @@ pub struct Overview {
     pub nodes: Vec<NodeStatus>,
     pub entries: u64,
     pub bytes: u64,
+    pub bucket: Option<ObjectStoreStatus>,
 }
 
 impl Census {
@@ -62,8 +63,9 @@ impl Census {
         if let Some((leader, epoch)) = leader.map(|leader| leader.name.clone()).zip(epoch)
             && self.overview.as_ref().is_none_or(|old| (old.epoch, old.applied) < (epoch, applied))
         {
-            let bytes = status.catalog_bytes;
-            self.overview = Some(Overview { leader, epoch, applied, nodes, entries, bytes });
+            let (bytes, bucket) = (status.catalog_bytes, status.object_store);
+            self.overview =
+                Some(Overview { leader, epoch, applied, nodes, entries, bytes, bucket });
         }
     }
 }

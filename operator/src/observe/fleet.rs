@@ -64,7 +64,7 @@ impl Fleet {
             let domain = domains.get(host).filter(|_| pod.component == Component::Host);
             Member {
                 stranded: pod.host.is_some() && machines.get(host) != Some(&true),
-                // A DaemonSet labels its pods with the end of the name, a StatefulSet with all of it.
+                // A DaemonSet's pods bear the end of the name, and a StatefulSet's all of it.
                 outdated: latest.is_some_and(|latest| !latest.name.ends_with(&pod.revision)),
                 domain: domain.unwrap_or(&host).to_string(),
                 pod,

@@ -7,6 +7,8 @@ use serde_json::{Value, json};
 
 use super::TpuCompilationCache;
 
+const QUANTITY: &str = "^[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$";
+
 pub fn definition() -> Value {
     let mut crd = json!(TpuCompilationCache::crd());
     let version = &mut crd["spec"]["versions"][0];
@@ -44,10 +46,13 @@ pub(super) fn rule(rule: &str, message: &str) -> impl Transform + use<> {
 }
 
 /// For a type of Kubernetes' own. Its descriptions would put the CRD over the size that
-/// `kubectl apply` can take.
+/// `kubectl apply` can take, and its quantities come unchecked.
 pub(super) fn borrowed(schema: &mut Schema) {
     let mut strip = |part: &mut Schema| {
         part.remove("description");
+        if part.get("x-kubernetes-int-or-string").is_some() {
+            part.insert("pattern".into(), json!(QUANTITY));
+        }
         borrowed(part);
     };
     transform_subschemas(&mut strip, schema);
@@ -76,6 +81,12 @@ fn number_or_text(test: &str, message: &str) -> Schema {
 pub(super) fn object_name(schema: &mut Schema) {
     schema.insert("maxLength".into(), json!(253));
     schema.insert("pattern".into(), json!("^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"));
+}
+
+pub(super) fn tolerations(schema: &mut Schema) {
+    let fields = schema.pointer_mut("/items/properties").expect("a toleration has fields");
+    fields["operator"]["enum"] = json!(["", "Equal", "Exists", "Gt", "Lt"]);
+    fields["effect"]["enum"] = json!(["", "NoSchedule", "PreferNoSchedule", "NoExecute"]);
 }
 
 pub(super) fn selector(schema: &mut Schema) {

@@ -72,7 +72,7 @@ pub enum Storage {
     "volumeClaimTemplate cannot be added or removed: make a new cache",
 ))]
 pub struct StableNodes {
-    /// How many there are. With `0`, the hosts vote, and the programs last only while some host does.
+    /// How many there are. With `0`, the hosts vote, and programs last only while a host does.
     #[schemars(range(min = 0, max = 99))]
     pub replicas: i32,
     /// The space for programs on each. By default four fifths of the claim, or else the hosts'
@@ -111,7 +111,7 @@ pub struct Scheduling {
     pub affinity: Option<Affinity>,
     /// As in a pod.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    #[schemars(transform = crd::borrowed)]
+    #[schemars(transform = crd::borrowed, transform = crd::tolerations)]
     pub tolerations: Vec<Toleration>,
     /// As in a container. By default a node requests 100m of CPU and 128Mi of memory.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -160,7 +160,7 @@ pub struct ObjectStore {
     ))]
     pub url: String,
     /// A Secret whose keys become the nodes' environment, such as `GOOGLE_SERVICE_ACCOUNT_KEY`, or
-    /// `AWS_ACCESS_KEY_ID`, `AWS_SECRET_ACCESS_KEY` and `AWS_ENDPOINT`. A change to it is rolled out.
+    /// `AWS_ACCESS_KEY_ID`, `AWS_SECRET_ACCESS_KEY` and `AWS_ENDPOINT`. A change is rolled out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secret_ref: Option<SecretRef>,
     /// The service account that the nodes run as, for workload identity. Its Kubernetes token is

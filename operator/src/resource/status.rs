@@ -33,7 +33,7 @@ pub struct Status {
     pub bytes: Option<i64>,
     /// The share of lookups that hit, since the present nodes started, such as `87%`.
     pub hit_rate: Option<String>,
-    /// Machines besides the matching hosts that hold data, and are cleaned when the cache is deleted.
+    /// Machines besides the matching hosts that hold data, which a deletion cleans too.
     pub other_machines: Option<Vec<String>>,
 }
 
@@ -59,6 +59,7 @@ pub enum Reason {
     PodFailing,
     PodsMissing,
     HostsDown,
+    ObjectStoreFailing,
     NoQuorum,
 }
 

@@ -23,7 +23,7 @@ use crate::kubernetes::{Kind, Object};
 
 /// Twice the API server's limit on an object.
 const REVIEW_BYTES: usize = 6 << 20;
-/// A pod may follow its namespace or its cache by a moment. Both waits fit in the webhook's timeout.
+/// A pod may follow its namespace or its cache by a moment. Both waits fit in a review's 5 s.
 const KNOWN_WITHIN: Duration = Duration::from_millis(500);
 const SECRET_WITHIN: Duration = Duration::from_millis(2500);
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
+use tpucache_client::v1::ObjectStoreStatus;
 use tpucache_operator::decide::conditions::Report;
 use tpucache_operator::decide::recovery::Evidence;
 use tpucache_operator::decide::rollout;
@@ -75,6 +76,15 @@ fn hosts_that_are_down_degrade_it_and_voters_that_are_down_stop_it() {
     assert_eq!(summary(&scene, &alone), "False:NoQuorum False:VotersUnreachable True:NoQuorum");
     let message = &report(&scene, &alone, None, &Status::default()).conditions[2].message;
     assert!(message.contains("a1, a2") && message.contains("delete those Nodes"), "{message}");
+}
+
+#[test]
+fn a_failing_object_store_degrades_it_but_leaves_it_ready() {
+    let scene = Scene::new(json!({}), &["a1"]);
+    let (mut census, problem) = (scene.led(), Some("403".into()));
+    census.overview.as_mut().unwrap().bucket =
+        Some(ObjectStoreStatus { problem, ..Default::default() });
+    assert_eq!(summary(&scene, &census), "True:Ready True:LeaderElected True:ObjectStoreFailing");
 }
 
 #[test]

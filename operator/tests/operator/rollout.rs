@@ -1,7 +1,7 @@
 //! A rollout goes on only while the quorum and the last copies are safe.
 
 use serde_json::{Value, json};
-use tpucache_client::v1::Role;
+use tpucache_client::v1::{ObjectStoreStatus, Role};
 use tpucache_operator::decide::rollout::{Step, next_step, stable_replicas};
 use tpucache_operator::resource::{Reason, Storage};
 
@@ -90,9 +90,13 @@ fn last_copies_on_a_host_path_are_safe_unless_the_pod_may_come_back_without_it()
 }
 
 #[test]
-fn the_only_node_is_not_wiped() {
+fn the_only_node_is_not_wiped_unless_a_bucket_has_all_it_knows() {
     let spec = json!({"hosts": {"storage": "EmptyDir"}, "stableNodes": {"replicas": 0}});
-    assert_waits(&outdated(spec, &["a1"]), "a second node");
+    let scene = outdated(spec, &["a1"]);
+    assert_waits(&scene, "a second node");
+    let mut overview = scene.led().overview.unwrap();
+    overview.bucket = Some(ObjectStoreStatus { loaded: true, ..ObjectStoreStatus::default() });
+    assert!(matches!(next_step(&scene.cache, &scene.fleet(), Some(&overview)), Step::Replace(_)));
 }
 
 #[test]
