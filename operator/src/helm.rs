@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 use crate::control::election::{self, Election};
 use crate::control::teardown::{self, GIVE_UP_AFTER};
 use crate::control::{Memory, Operator};
-use crate::kubernetes::{Kind, Kubernetes, Object, refusal};
+use crate::kubernetes::{Kind, Kubernetes, Object, Place, refusal};
 use crate::observe::World;
 use crate::settings::Settings;
 
@@ -29,7 +29,7 @@ pub async fn apply_cache(manifest: &str) -> Result<()> {
 pub async fn uninstall(settings: Settings, own_cache: Option<String>) -> Result<()> {
     let kubernetes = Kubernetes::connect().await?;
     let operator = Operator { world: World::watch(&kubernetes).await, kubernetes, settings };
-    let Operator { kubernetes, world, settings } = &operator;
+    let Operator { kubernetes, settings, .. } = &operator;
     // A leader would put the finalizers back. The Lease goes with the installation.
     let election = Election::new(kubernetes, settings);
     persist(async || election.seize(2 * GIVE_UP_AFTER).await).await?;
@@ -38,19 +38,27 @@ pub async fn uninstall(settings: Settings, own_cache: Option<String>) -> Result<
     if let Some(name) = own_cache {
         kubernetes.delete(&Kind::Cache.at(&settings.namespace, &name), None).await?;
     }
-    for cache in world.caches.all() {
-        let (place, mut memory) =
-            (Kind::Cache.at(&cache.namespace, &cache.name), Memory::default());
-        while !persist(async || teardown::advance(&operator, &place, &mut memory).await).await? {
+    let caches = kubernetes.api(Kind::Cache, "").list(&Default::default()).await;
+    for cache in caches.context("cannot list the caches")? {
+        let (place, mut memory) = (Kind::Cache.place_of(&cache), Memory::default());
+        while !persist(async || release(&operator, &place, &mut memory).await).await? {
             sleep(LOOK_EVERY).await;
         }
-        let release = async || match kubernetes.get(&place).await? {
-            Some(resource) => teardown::set_finalizer(kubernetes, &resource, false).await,
-            None => Ok(()),
-        };
-        persist(release).await?;
     }
     Ok(())
+}
+
+/// Says whether the cache no longer waits for the operator.
+async fn release(operator: &Operator, place: &Place, memory: &mut Memory) -> Result<bool> {
+    match operator.kubernetes.get(place).await? {
+        Some(cache) if cache.metadata.deletion_timestamp.is_some() => {
+            teardown::advance(operator, &cache, memory).await
+        }
+        Some(cache) => {
+            teardown::set_finalizer(&operator.kubernetes, &cache, false).await.map(|()| true)
+        }
+        None => Ok(true),
+    }
 }
 
 /// Tries again after whatever may pass: a kind that is not served yet, a race, a busy server.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use kube::ResourceExt;
 use kube::runtime::events::EventType;
 
 use super::{Memory, Operator, report, teardown};
@@ -30,11 +31,17 @@ pub(super) struct Pass<'a> {
 /// Returns how soon to look again.
 pub(super) async fn reconcile(
     operator: &Operator,
-    resource: &Object,
+    watched: &Object,
     memory: &mut Memory,
 ) -> Result<Duration> {
+    // The watch may lack the last pass's status. Worse, a cache that is gone by now could send
+    // cleaners after the data of the next one of its name.
+    let live = operator.kubernetes.get(&Kind::Cache.place_of(watched)).await?;
+    let Some(resource) = &live.filter(|live| live.uid() == watched.uid()) else {
+        return Ok(AT_REST);
+    };
     if resource.metadata.deletion_timestamp.is_some() {
-        let done = teardown::advance(operator, &Kind::Cache.place_of(resource), memory).await?;
+        let done = teardown::advance(operator, resource, memory).await?;
         return Ok(if done { AT_REST } else { ON_THE_MOVE });
     }
     let cache = match Cache::validate(resource) {

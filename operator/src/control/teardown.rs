@@ -11,15 +11,15 @@ use super::{Memory, Operator, report};
 use crate::build::{self, Manifest};
 use crate::cache::Cache;
 use crate::decide::{cleanup, listed};
-use crate::kubernetes::{Kind, Kubernetes, Object, Place, refusal};
+use crate::kubernetes::{Kind, Kubernetes, Object, refusal};
 use crate::layout::FINALIZER;
 
 /// Longer than it takes Kubernetes to notice that a host is down.
 pub const GIVE_UP_AFTER: Duration = Duration::from_secs(90);
 
 pub async fn set_finalizer(kubernetes: &Kubernetes, resource: &Object, wanted: bool) -> Result<()> {
-    let mut finalizers = resource.finalizers().to_vec();
-    if finalizers.iter().any(|finalizer| finalizer == FINALIZER) != wanted {
+    if has_finalizer(resource) != wanted {
+        let mut finalizers = resource.finalizers().to_vec();
         finalizers.retain(|finalizer| finalizer != FINALIZER);
         finalizers.extend(wanted.then(|| FINALIZER.into()));
         let patch = json!({"metadata": {"finalizers": finalizers}});
@@ -29,21 +29,19 @@ pub async fn set_finalizer(kubernetes: &Kubernetes, resource: &Object, wanted: b
 }
 
 /// Takes the deletion of a cache a step further, and says whether it is complete.
-pub async fn advance(operator: &Operator, place: &Place, memory: &mut Memory) -> Result<bool> {
-    // A stale copy could send cleaners after the data of the next cache of this name.
-    let is_held = |resource: &Object| {
-        resource.metadata.deletion_timestamp.is_some()
-            && resource.finalizers().iter().any(|finalizer| finalizer == FINALIZER)
-    };
-    let kubernetes = &operator.kubernetes;
-    let Some(resource) = kubernetes.get(place).await?.filter(is_held) else { return Ok(true) };
+pub async fn advance(operator: &Operator, resource: &Object, memory: &mut Memory) -> Result<bool> {
     let overdue = memory.deleting.time(true) > GIVE_UP_AFTER;
-    if let Ok(cache) = Cache::validate(&resource)
-        && !remove(operator, &resource, &cache, overdue).await?
+    if has_finalizer(resource)
+        && let Ok(cache) = Cache::validate(resource)
+        && !remove(operator, resource, &cache, overdue).await?
     {
         return Ok(false);
     }
-    set_finalizer(kubernetes, &resource, false).await.map(|()| true)
+    set_finalizer(&operator.kubernetes, resource, false).await.map(|()| true)
+}
+
+fn has_finalizer(resource: &Object) -> bool {
+    resource.finalizers().iter().any(|finalizer| finalizer == FINALIZER)
 }
 
 async fn remove(
