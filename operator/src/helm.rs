@@ -28,6 +28,11 @@ pub async fn apply_cache(manifest: &str) -> Result<()> {
 
 pub async fn uninstall(settings: Settings, own_cache: Option<String>) -> Result<()> {
     let kubernetes = Kubernetes::connect().await?;
+    let caches = match kubernetes.api(Kind::Cache, "").list(&Default::default()).await {
+        // The CRD was deleted first, and every cache with it.
+        Err(kube::Error::Api(status)) if status.code == 404 => return Ok(()),
+        listed => listed.context("cannot list the caches")?,
+    };
     let operator = Operator { world: World::watch(&kubernetes).await, kubernetes, settings };
     let Operator { kubernetes, settings, .. } = &operator;
     // A leader would put the finalizers back. The Lease goes with the installation.
@@ -38,8 +43,7 @@ pub async fn uninstall(settings: Settings, own_cache: Option<String>) -> Result<
     if let Some(name) = own_cache {
         kubernetes.delete(&Kind::Cache.at(&settings.namespace, &name), None).await?;
     }
-    let caches = kubernetes.api(Kind::Cache, "").list(&Default::default()).await;
-    for cache in caches.context("cannot list the caches")? {
+    for cache in caches {
         let (place, mut memory) = (Kind::Cache.place_of(&cache), Memory::default());
         while !persist(async || release(&operator, &place, &mut memory).await).await? {
             sleep(LOOK_EVERY).await;
