@@ -494,10 +494,12 @@ spec:
                         type: array
                       limits:
                         additionalProperties:
+                          pattern: ^[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
                           x-kubernetes-int-or-string: true
                         type: object
                       requests:
                         additionalProperties:
+                          pattern: ^[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
                           x-kubernetes-int-or-string: true
                         type: object
                     type: object
@@ -518,10 +520,21 @@ spec:
                     items:
                       properties:
                         effect:
+                          enum:
+                          - ''
+                          - NoSchedule
+                          - PreferNoSchedule
+                          - NoExecute
                           type: string
                         key:
                           type: string
                         operator:
+                          enum:
+                          - ''
+                          - Equal
+                          - Exists
+                          - Gt
+                          - Lt
                           type: string
                         tolerationSeconds:
                           format: int64
@@ -538,7 +551,7 @@ spec:
                   secretRef:
                     description: |-
                       A Secret whose keys become the nodes' environment, such as `GOOGLE_SERVICE_ACCOUNT_KEY`, or
-                      `AWS_ACCESS_KEY_ID`, `AWS_SECRET_ACCESS_KEY` and `AWS_ENDPOINT`. A change to it is rolled out.
+                      `AWS_ACCESS_KEY_ID`, `AWS_SECRET_ACCESS_KEY` and `AWS_ENDPOINT`. A change is rolled out.
                     nullable: true
                     properties:
                       name:
@@ -983,7 +996,7 @@ spec:
                     type: string
                   replicas:
                     default: 3
-                    description: How many there are. With `0`, the hosts vote, and the programs last only while some host does.
+                    description: How many there are. With `0`, the hosts vote, and programs last only while a host does.
                     format: int32
                     maximum: 99.0
                     minimum: 0.0
@@ -1005,10 +1018,12 @@ spec:
                         type: array
                       limits:
                         additionalProperties:
+                          pattern: ^[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
                           x-kubernetes-int-or-string: true
                         type: object
                       requests:
                         additionalProperties:
+                          pattern: ^[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
                           x-kubernetes-int-or-string: true
                         type: object
                     type: object
@@ -1020,10 +1035,21 @@ spec:
                     items:
                       properties:
                         effect:
+                          enum:
+                          - ''
+                          - NoSchedule
+                          - PreferNoSchedule
+                          - NoExecute
                           type: string
                         key:
                           type: string
                         operator:
+                          enum:
+                          - ''
+                          - Equal
+                          - Exists
+                          - Gt
+                          - Lt
                           type: string
                         tolerationSeconds:
                           format: int64
@@ -1075,10 +1101,12 @@ spec:
                             properties:
                               limits:
                                 additionalProperties:
+                                  pattern: ^[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
                                   x-kubernetes-int-or-string: true
                                 type: object
                               requests:
                                 additionalProperties:
+                                  pattern: ^[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
                                   x-kubernetes-int-or-string: true
                                 type: object
                             type: object
@@ -1273,7 +1301,7 @@ spec:
                 nullable: true
                 type: integer
               otherMachines:
-                description: Machines besides the matching hosts that hold data, and are cleaned when the cache is deleted.
+                description: Machines besides the matching hosts that hold data, which a deletion cleans too.
                 items:
                   type: string
                 nullable: true

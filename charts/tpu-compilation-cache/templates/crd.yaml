@@ -496,10 +496,12 @@ spec:
                         type: array
                       limits:
                         additionalProperties:
+                          pattern: ^[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
                           x-kubernetes-int-or-string: true
                         type: object
                       requests:
                         additionalProperties:
+                          pattern: ^[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
                           x-kubernetes-int-or-string: true
                         type: object
                     type: object
@@ -520,10 +522,21 @@ spec:
                     items:
                       properties:
                         effect:
+                          enum:
+                          - ''
+                          - NoSchedule
+                          - PreferNoSchedule
+                          - NoExecute
                           type: string
                         key:
                           type: string
                         operator:
+                          enum:
+                          - ''
+                          - Equal
+                          - Exists
+                          - Gt
+                          - Lt
                           type: string
                         tolerationSeconds:
                           format: int64
@@ -540,7 +553,7 @@ spec:
                   secretRef:
                     description: |-
                       A Secret whose keys become the nodes' environment, such as `GOOGLE_SERVICE_ACCOUNT_KEY`, or
-                      `AWS_ACCESS_KEY_ID`, `AWS_SECRET_ACCESS_KEY` and `AWS_ENDPOINT`. A change to it is rolled out.
+                      `AWS_ACCESS_KEY_ID`, `AWS_SECRET_ACCESS_KEY` and `AWS_ENDPOINT`. A change is rolled out.
                     nullable: true
                     properties:
                       name:
@@ -985,7 +998,7 @@ spec:
                     type: string
                   replicas:
                     default: 3
-                    description: How many there are. With `0`, the hosts vote, and the programs last only while some host does.
+                    description: How many there are. With `0`, the hosts vote, and programs last only while a host does.
                     format: int32
                     maximum: 99.0
                     minimum: 0.0
@@ -1007,10 +1020,12 @@ spec:
                         type: array
                       limits:
                         additionalProperties:
+                          pattern: ^[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
                           x-kubernetes-int-or-string: true
                         type: object
                       requests:
                         additionalProperties:
+                          pattern: ^[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
                           x-kubernetes-int-or-string: true
                         type: object
                     type: object
@@ -1022,10 +1037,21 @@ spec:
                     items:
                       properties:
                         effect:
+                          enum:
+                          - ''
+                          - NoSchedule
+                          - PreferNoSchedule
+                          - NoExecute
                           type: string
                         key:
                           type: string
                         operator:
+                          enum:
+                          - ''
+                          - Equal
+                          - Exists
+                          - Gt
+                          - Lt
                           type: string
                         tolerationSeconds:
                           format: int64
@@ -1077,10 +1103,12 @@ spec:
                             properties:
                               limits:
                                 additionalProperties:
+                                  pattern: ^[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
                                   x-kubernetes-int-or-string: true
                                 type: object
                               requests:
                                 additionalProperties:
+                                  pattern: ^[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
                                   x-kubernetes-int-or-string: true
                                 type: object
                             type: object
@@ -1275,7 +1303,7 @@ spec:
                 nullable: true
                 type: integer
               otherMachines:
-                description: Machines besides the matching hosts that hold data, and are cleaned when the cache is deleted.
+                description: Machines besides the matching hosts that hold data, which a deletion cleans too.
                 items:
                   type: string
                 nullable: true
