@@ -9,6 +9,7 @@ mod recover;
 mod run;
 mod serve;
 mod status;
+mod storage;
 
 use std::io::{ErrorKind, IsTerminal};
 use std::process::ExitCode;

@@ -12,10 +12,10 @@ use clap::Args;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::{Child, Command};
 use tokio::signal::unix::{SignalKind, signal};
-use tpucache_client::{Client, Options, default_data_dir};
+use tpucache_client::{Client, Options};
 use tpucache_node::{Config, Daemon, InUse, host_name};
 
-use crate::serve;
+use crate::storage::Storage;
 
 const TAKE_OVER_EVERY: Duration = Duration::from_millis(200);
 /// Time for a node that another `run` has just started to open its socket.
@@ -24,14 +24,10 @@ const STARTING_WITHIN: Duration = Duration::from_secs(5);
 #[derive(Args)]
 #[command(after_help = "Example:\n  tpucache run -- python train.py")]
 pub struct Run {
-    /// For the node that is started if no address is set [default: as for `serve`]
-    #[arg(long, env = "TPUCACHE_DATA_DIR", value_name = "DIR")]
-    data_dir: Option<std::path::PathBuf>,
-    /// Space for that node's programs
-    #[arg(long, env = "TPUCACHE_CAPACITY", value_name = "SIZE", default_value = "20GiB", value_parser = serve::size)]
-    capacity: u64,
     #[arg(required = true, trailing_var_arg = true, allow_hyphen_values = true)]
     command: Vec<OsString>,
+    #[command(flatten, next_help_heading = "For the node that is started if no address is set")]
+    storage: Storage,
 }
 
 impl Run {
@@ -40,10 +36,8 @@ impl Run {
             Client::new(options.clone())?;
             return execute(&self.command, address).await;
         }
-        let data_dir = std::path::absolute(self.data_dir.map_or_else(default_data_dir, Ok)?)?;
-        let mut config = Config::new(data_dir, host_name());
-        config.capacity = self.capacity;
-        let address = format!("unix://{}", config.socket.display());
+        let config = self.storage.into_config(host_name())?;
+        let address = format!("unix://{}", std::path::absolute(&config.socket)?.display());
         options.addr = Some(address.clone());
 
         let mut daemon = None;

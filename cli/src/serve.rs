@@ -5,25 +5,24 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-use bytesize::ByteSize;
 use clap::Args;
 use clap::builder::BoolishValueParser;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
-use tpucache_client::{Error, default_data_dir};
+use tpucache_client::Error;
 use tpucache_core::ClusterId;
 use tpucache_node::{Config, Daemon, INSPECTING_THREAD, Ports, host_name};
 
 use crate::output::parse_duration;
+use crate::storage::Storage;
 
 #[derive(Args)]
 #[command(after_help = "Examples:
   tpucache serve
   tpucache serve --join cache-0:7701 --peer-listen 10.0.0.5:7701 --tls-dir /etc/tpucache")]
 pub struct Serve {
-    /// Where the node keeps its data [default: tpucache in the user's cache folder]
-    #[arg(long, env = "TPUCACHE_DATA_DIR", value_name = "DIR")]
-    data_dir: Option<PathBuf>,
+    #[command(flatten)]
+    storage: Storage,
     /// Shown in status and logs [default: the host name]
     #[arg(long, env = "TPUCACHE_NAME")]
     name: Option<String>,
@@ -51,9 +50,6 @@ pub struct Serve {
     /// Join or found only the cluster of this id [default: any, or a random one]
     #[arg(long, env = "TPUCACHE_CLUSTER_ID", value_name = "ID")]
     cluster_id: Option<String>,
-    /// Space for programs, such as 500MB, 64MiB or 20Gi
-    #[arg(long, env = "TPUCACHE_CAPACITY", value_name = "SIZE", default_value = "20GiB", value_parser = size)]
-    capacity: u64,
     /// Names the nodes that vanish together, such as a slice [default: the node's name]
     #[arg(long, env = "TPUCACHE_FAILURE_DOMAIN", value_name = "NAME")]
     failure_domain: Option<String>,
@@ -63,14 +59,6 @@ pub struct Serve {
     /// While this node leads, it forgets a node that has been away for this long
     #[arg(long, env = "TPUCACHE_FORGET_AFTER", value_name = "TIME", default_value = "10m", value_parser = parse_duration)]
     forget_after: Duration,
-    /// While this node leads, it removes entries that go unused for this long; 0 is never
-    #[arg(long, env = "TPUCACHE_TIME_TO_LIVE", value_name = "TIME", default_value = "30d", value_parser = parse_duration)]
-    time_to_live: Duration,
-    /// Keeps entries and fingerprints beyond the cluster's life: gs://…, s3://… or file://…
-    ///
-    /// Give every node the same one. It is reached with the store's usual AWS_* or GOOGLE_* variables.
-    #[arg(long, env = "TPUCACHE_OBJECT_STORE", value_name = "URL")]
-    object_store: Option<String>,
     /// Holds ca.crt, tls.crt and tls.key, which are reread when they change
     #[arg(long, env = "TPUCACHE_TLS_DIR", value_name = "DIR")]
     tls_dir: Option<PathBuf>,
@@ -121,14 +109,10 @@ impl Serve {
     }
 
     fn into_config(self) -> Result<Config> {
-        let mut config = Config::new(
-            self.data_dir.map_or_else(default_data_dir, Ok)?,
-            self.name.unwrap_or_else(host_name),
-        );
+        let mut config = self.storage.into_config(self.name.unwrap_or_else(host_name))?;
         config.socket = self.socket.unwrap_or(config.socket);
         config.failure_domain = self.failure_domain.unwrap_or(config.failure_domain);
         config.stable = self.stable;
-        config.capacity = self.capacity;
         config.ports = Some(Ports {
             workers: self.listen,
             peers: self.peer_listen,
@@ -139,10 +123,6 @@ impl Serve {
         config.join = self.join.into_iter().filter(|address| !address.is_empty()).collect();
         config.cluster_id = self.cluster_id.filter(|id| !id.is_empty()).map(ClusterId);
         config.forget_after = self.forget_after;
-        config.time_to_live = Some(self.time_to_live).filter(|span| !span.is_zero());
-        let url = self.object_store.filter(|url| !url.is_empty()).map(|url| url.parse());
-        config.object_store =
-            url.transpose().map_err(|error| Error::invalid(format!("--object-store: {error}")))?;
         config.tls_dir = self.tls_dir;
         config.token_file = self.token_file;
         config.read_token_file = self.read_token_file;
@@ -168,10 +148,4 @@ fn peer_address(text: &str) -> Result<String, String> {
     } else {
         Err("expected HOST:PORT".into())
     }
-}
-
-pub fn size(text: &str) -> Result<u64, String> {
-    let size = text.trim().parse::<ByteSize>();
-    size.map(|size| size.0)
-        .map_err(|_| "expected a size such as 500MB, 64MiB or 20Gi, or a number of bytes".into())
 }

@@ -54,6 +54,7 @@ fn print(status: &StatusResponse, me: &NodeStatus, leader: Option<&str>) -> Resu
         "leader    {}",
         leader.unwrap_or("none in reach, so only local hits are served")
     ))?;
+    status.problem.iter().try_for_each(|problem| line(format!("problem   {problem}")))?;
     line(format!("catalog   {} entries, {} fingerprints", status.entries, status.fingerprints))?;
     let [used, capacity] = [status.used_bytes, status.capacity].map(output::size);
     line(format!("store     {} blobs, {used} of {capacity}", status.blobs))?;
@@ -130,6 +131,7 @@ fn as_json(status: &StatusResponse, me: &NodeStatus, leader: Option<&str>) -> Va
         "cluster": status.cluster,
         "epoch": status.epoch.map(|epoch| Epoch::from(epoch).to_string()),
         "leader": leader,
+        "problem": status.problem,
         "voters": voters.collect::<Value>(),
         "nodes": nodes.collect::<Value>(),
         "groups": groups.collect::<Value>(),

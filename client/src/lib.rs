@@ -64,6 +64,7 @@ struct Shared {
     token: token::Token,
     sessions: key::Sessions,
     programs: lookup::Programs,
+    large_uploads: tokio::sync::Semaphore,
     /// Whether the user has been told that compiles go uncached.
     warned: AtomicBool,
 }
@@ -79,6 +80,7 @@ impl Client {
             token: token::Token::new(&options),
             sessions: key::Sessions::default(),
             programs: lookup::Programs::new(options.memory_limit),
+            large_uploads: tokio::sync::Semaphore::new(write::LARGE_AT_ONCE),
             warned: AtomicBool::new(false),
             options,
         };

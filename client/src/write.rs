@@ -11,6 +11,10 @@ use tpucache_proto::v1::{PinRequest, PutHeader, PutRequest, RemoveRequest};
 use crate::read::found;
 use crate::{Client, Key, Value, new_request_id};
 
+/// All calls share one connection, whose window a few large uploads would fill.
+pub(crate) const LARGE_AT_ONCE: usize = 16;
+const LARGE_BYTES: usize = 32 << 10;
+
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct PutOptions {
@@ -120,6 +124,10 @@ impl Client {
     }
 
     async fn upload(&self, header: PutHeader, parts: &[Bytes]) -> Result<EntryInfo> {
+        let _turn = match parts.iter().map(Bytes::len).sum() {
+            ..LARGE_BYTES => None,
+            _ => Some(self.shared.large_uploads.acquire().await),
+        };
         let pieces = parts.iter().flat_map(|part| {
             part.chunks(PIECE_BYTES).map(|piece| Part::Data(part.slice_ref(piece)))
         });

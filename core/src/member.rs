@@ -20,4 +20,7 @@ pub struct Member {
     pub stable: bool,
     pub capacity: u64,
     pub protocol: u32,
+    /// Whether it has been given an object store.
+    #[serde(default)]
+    pub has_bucket: bool,
 }

@@ -19,6 +19,8 @@ pub struct Cluster {
     identity: Mutex<Identity>,
     /// Absent before the node has joined, between two epochs, and while its log cannot be written.
     pub consensus: watch::Sender<Option<Arc<Consensus>>>,
+    /// Raft as it was when its log failed, for as long as that lasts.
+    pub stalled: Mutex<Option<Arc<Consensus>>>,
     /// The highest epoch that a peer has spoken of.
     rumour: watch::Sender<Option<(ClusterId, Epoch)>>,
     pub switching: tokio::sync::Mutex<()>,
@@ -29,6 +31,7 @@ impl Cluster {
         Cluster {
             identity: Mutex::new(identity),
             consensus: watch::Sender::new(None),
+            stalled: Mutex::default(),
             rumour: watch::Sender::new(None),
             switching: tokio::sync::Mutex::new(()),
         }
@@ -46,6 +49,11 @@ impl Cluster {
 
     pub fn current(&self) -> Option<Arc<Consensus>> {
         self.consensus.borrow().clone()
+    }
+
+    /// What the node knows of its log and the voters, whether or not Raft runs.
+    pub fn last_known(&self) -> Option<Arc<Consensus>> {
+        self.current().or_else(|| self.stalled.lock().clone())
     }
 
     pub fn in_epoch(&self, epoch: Epoch) -> Result<Arc<Consensus>> {
@@ -78,7 +86,7 @@ impl Cluster {
 /// Opens the epoch that the node was in. One with no data founds a cluster, unless it knows of one.
 pub async fn resume(node: &Arc<Node>) -> Result<()> {
     match node.cluster.belonging() {
-        Some((cluster, epoch)) => start(node, cluster, epoch).await,
+        Some((_, epoch)) => start(node, epoch).await,
         None if damage::has_peers(
             &node.config,
             &node.contacts.borrow(),
@@ -131,7 +139,7 @@ async fn enter(node: &Arc<Node>, cluster: ClusterId, epoch: Epoch) -> Result<()>
             old.stop().await;
         }
         let identity = Identity {
-            cluster: Some(cluster.clone()),
+            cluster: Some(cluster),
             epoch: Some(epoch),
             ..node.cluster.identity.lock().clone()
         };
@@ -144,14 +152,14 @@ async fn enter(node: &Arc<Node>, cluster: ClusterId, epoch: Epoch) -> Result<()>
                 .map(|()| *writer.cluster.identity.lock() = identity)
         })
         .await?;
-        start(node, cluster, epoch).await
+        start(node, epoch).await
     };
     switch.await.inspect_err(|error| node.fail(format!("cannot enter epoch {epoch}: {error:#}")))
 }
 
-pub async fn start(node: &Arc<Node>, cluster: ClusterId, epoch: Epoch) -> Result<()> {
+pub async fn start(node: &Arc<Node>, epoch: Epoch) -> Result<()> {
     let folder = epoch_folder(node, epoch)?;
-    let consensus = Arc::new(Consensus::start(node, cluster, epoch, &folder).await?);
+    let consensus = Arc::new(Consensus::start(node, epoch, &folder).await?);
     for other in
         fs::read_dir(node.dir.folder("raft")?)?.flatten().filter(|other| other.path() != folder)
     {

@@ -28,9 +28,10 @@ use crate::{damage, keeper, leader, log_outage, peer};
 /// A starting node waits this long to hear what it missed, and then serves what it had.
 const CATCH_UP_WITHIN: Duration = Duration::from_secs(2);
 const GREET_WITHIN: Duration = Duration::from_millis(500);
-/// A preempted pod has 15 s for both.
+/// A preempted pod has 15 s.
+const STOP_WITHIN: Duration = Duration::from_secs(9);
+/// The bucket's share of that.
 const FLUSH_WITHIN: Duration = Duration::from_secs(4);
-const HAND_OVER_WITHIN: Duration = Duration::from_secs(8);
 /// Time for an election, should this node's own departure cause one.
 const LEADERLESS_WHILE_STOPPING: Duration = Duration::from_millis(1500);
 
@@ -111,7 +112,7 @@ impl Daemon {
     /// Lets the bucket catch up, hands over the node's leadership, vote and last copies as far as
     /// time allows, and stops.
     pub async fn stop(self) {
-        let node = &self.node;
+        let (node, stop_by) = (&self.node, Instant::now() + STOP_WITHIN);
         node.ready.send_replace(false);
         // The whole cluster may be stopping, and the bucket is then all that is left.
         if node.uplink.leader().is_some() {
@@ -128,7 +129,7 @@ impl Daemon {
                 Patience::UpTo(LEADERLESS_WHILE_STOPPING),
             )
         {
-            match timeout(HAND_OVER_WITHIN, leave.next()).await {
+            match timeout_at(stop_by, leave.next()).await {
                 Ok(Ok(_)) => tracing::info!("handed over"),
                 Ok(Err(error)) => tracing::warn!("stopping without a hand-over: {error}"),
                 Err(_) => tracing::warn!("stopping before the hand-over is complete"),
@@ -178,6 +179,7 @@ fn assemble(
             stable: config.stable,
             capacity: config.capacity,
             protocol: PROTOCOL,
+            has_bucket: bucket.is_some(),
         },
         contacts: watch::Sender::new(contacts),
         config,

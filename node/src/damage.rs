@@ -7,7 +7,7 @@ use std::{fs, io};
 
 use anyhow::{Context, Result, bail};
 use tpucache_core::contacts::Contacts;
-use tpucache_core::{Epoch, NodeId};
+use tpucache_core::{Epoch, Member, NodeId};
 
 use crate::config::Config;
 use crate::data_dir::DataDir;
@@ -63,12 +63,12 @@ pub fn sound_identity(
     Ok(None)
 }
 
-/// Whether the node knows of any other. Its own id may be lost, and its address is then the clue.
+/// Whether the node knows of any other. If its own id is lost, its name and address are the clues.
 pub fn has_peers(config: &Config, contacts: &Contacts, id: Option<NodeId>, address: &str) -> bool {
-    !config.join.is_empty()
-        || contacts
-            .iter()
-            .any(|known| Some(known.member.id) != id && known.member.address != address)
+    let is_another = |member: &Member| {
+        member.address != address && id.map_or(member.name != config.name, |id| member.id != id)
+    };
+    !config.join.is_empty() || contacts.iter().any(|known| is_another(&known.member))
 }
 
 /// Only the latest is kept. After a crash in between, what is left still counts as damaged.

@@ -92,8 +92,8 @@ impl Node {
         let disk = self.store.disk()?;
         let victims = self.victims(disk.shortage(size));
         if victims.iter().map(|blob| blob.size).sum::<u64>() < disk.shortage(size) {
-            let [free, size] = [disk.free, size].map(ByteSize);
-            let why = format!("it has {free} free, too little for {size} and the log's reserve");
+            let [free, needed] = [disk.free, disk.free + disk.shortage(size)].map(ByteSize);
+            let why = format!("it has {free} free and needs {needed}, with the log's reserve");
             return Err(io::Error::new(io::ErrorKind::StorageFull, why));
         }
         self.evict(victims);

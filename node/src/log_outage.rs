@@ -36,6 +36,7 @@ pub async fn outlast(node: Arc<Node>) {
                 continue;
             }
             tracing::warn!("serving only local hits, because the catalog's log has failed: {why}");
+            *node.cluster.stalled.lock() = Some(consensus.clone());
             node.cluster.consensus.send_replace(None);
             consensus.stop().await;
         }
@@ -48,6 +49,8 @@ pub async fn outlast(node: Arc<Node>) {
                 Err(error) => cause = error,
             }
         }
+        *node.cluster.stalled.lock() = None;
+        node.uplink.hinder(None);
         tracing::info!("the catalog's log works again");
     }
 }
@@ -57,10 +60,9 @@ async fn reopen(node: &Arc<Node>, epoch: Epoch) -> Result<(), Error> {
         |error: anyhow::Error| Error::unavailable(format!("the node's disk failed: {error:#}"));
     let _alone = node.cluster.switching.lock().await;
     // A node that has entered a newer epoch meanwhile has a new log.
-    let Some((cluster, _)) = node.cluster.belonging().filter(|(_, ours)| *ours == epoch) else {
-        node.uplink.hinder(None);
+    if node.cluster.belonging().is_some_and(|(_, ours)| ours != epoch) {
         return Ok(());
-    };
+    }
     let inspector = node.clone();
     let damage = blocking(move || {
         let room = inspector.make_room(0);
@@ -74,7 +76,5 @@ async fn reopen(node: &Arc<Node>, epoch: Epoch) -> Result<(), Error> {
         node.fail(why.clone());
         return Err(Error::Unavailable(why));
     }
-    cluster::start(node, cluster, epoch).await.map_err(failed)?;
-    node.uplink.hinder(None);
-    Ok(())
+    cluster::start(node, epoch).await.map_err(failed)
 }

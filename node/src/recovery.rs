@@ -124,7 +124,7 @@ pub async fn testify(node: &Node, mut link: Link) -> anyhow::Result<()> {
 }
 
 fn testimony(node: &Node) -> Testimony {
-    let consensus = node.cluster.current();
+    let consensus = node.cluster.last_known();
     let position = consensus.as_ref().and_then(|consensus| {
         let last = consensus.log.last()?;
         Some(Position { epoch: consensus.epoch, term: last.leader_id.term, index: last.index })
@@ -163,7 +163,7 @@ fn whole_log(node: &Node) -> Catalog {
     };
     for entry in node
         .cluster
-        .current()
+        .last_known()
         .iter()
         .flat_map(|consensus| consensus.log.entries(applied.next_index()..))
     {

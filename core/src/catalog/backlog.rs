@@ -28,6 +28,9 @@ pub enum Chore {
 /// Tells a chore from the same one set again, while the first was being done.
 pub type Serial = u64;
 
+/// Marks what the catalog had before it had the bucket. Such a chore never stands for a removal.
+const INHERITED: Serial = 0;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Backlog {
     /// Without a bucket there are no chores.
@@ -76,8 +79,13 @@ impl Backlog {
             || self.surveys().any(removed)
     }
 
-    pub(super) fn start_over(&mut self, url: Option<String>) {
-        (self.url, self.chores) = (url, BTreeMap::new());
+    pub(super) fn start_over(
+        &mut self,
+        url: Option<String>,
+        inherited: impl Iterator<Item = Chore>,
+    ) {
+        self.chores = inherited.filter(|_| url.is_some()).map(|chore| (chore, INHERITED)).collect();
+        self.url = url;
         self.set([Chore::Load, Chore::Survey(None)]);
     }
 
@@ -92,6 +100,10 @@ impl Backlog {
         if self.chores.get(chore) == Some(&serial) {
             self.chores.remove(chore);
         }
+    }
+
+    pub(super) fn cancel_inherited(&mut self, chores: impl IntoIterator<Item = Chore>) {
+        chores.into_iter().for_each(|chore| self.finish(&chore, INHERITED));
     }
 
     pub(super) fn cancel(&mut self, chores: impl IntoIterator<Item = Chore>) {

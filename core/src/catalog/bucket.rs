@@ -76,10 +76,10 @@ impl Catalog {
     }
 
     fn attach(&mut self, url: Option<String>) {
-        self.backlog.start_over(url);
-        self.backlog.set(self.entries.iter().flat_map(|listing| records(&listing.entry.key)));
-        self.backlog.set(self.blobs.iter().map(|(_, blob)| Chore::Blob(blob.digest)));
-        self.backlog.set(self.fingerprints.rows().map(|row| row.chore()));
+        let entries = self.entries.iter().flat_map(|listing| records(&listing.entry.key));
+        let blobs = self.blobs.iter().map(|(_, blob)| Chore::Blob(blob.digest));
+        let fingerprints = self.fingerprints.rows().map(|row| row.chore());
+        self.backlog.start_over(url, entries.chain(blobs).chain(fingerprints));
     }
 
     fn restore(&mut self, listing: Listing, wanted: bool, turnover: &mut Turnover) {

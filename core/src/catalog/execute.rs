@@ -169,7 +169,10 @@ impl Catalog {
             Departure::Forgotten if self.is_backlogged() => {
                 self.backlog.cancel(records.chain(blobs))
             }
-            Departure::Forgotten => self.backlog.cancel(blobs),
+            Departure::Forgotten => {
+                self.backlog.cancel(blobs);
+                self.backlog.cancel_inherited(records);
+            }
         }
         true
     }

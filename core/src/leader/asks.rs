@@ -45,7 +45,13 @@ impl Leader {
                     None => {
                         let blob = catalog.blobs().blob(slot);
                         let in_bucket = blob.is_some_and(|blob| self.in_bucket(blob, step));
-                        let need = Need { slot, ticket, avoid: &avoid, in_bucket };
+                        let need = Need {
+                            slot,
+                            ticket,
+                            avoid: &avoid,
+                            in_bucket,
+                            all_known: !self.in_grace(),
+                        };
                         self.sources.assign(need, &self.roster, &self.holdings, step);
                     }
                 }

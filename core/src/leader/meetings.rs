@@ -18,7 +18,7 @@ use crate::{Error, NodeId, RequestId, Result, Ticket, Time};
 
 /// How long a round waits for a member whose node or leader was lost to come back.
 const PATIENCE: Duration = Duration::from_secs(8);
-/// Waiters hear that they still wait this often, and more rarely for every so many that there are.
+/// Waiters hear that they still wait this often. If there are more than a crowd, they take turns.
 const REASSURE_EVERY: Duration = Duration::from_secs(1);
 const CROWD: usize = 2048;
 /// The values of all gathering groups together.
@@ -33,6 +33,7 @@ pub(super) struct Meetings {
     places: HashMap<RequestId, Place>,
     runs: BTreeMap<RequestId, Run>,
     reassured: Time,
+    reassurances: usize,
 }
 
 /// Where an arrival is until the catalog has it.
@@ -74,6 +75,7 @@ impl Meetings {
             places: HashMap::new(),
             runs: runs.collect(),
             reassured: step.now,
+            reassurances: 0,
         }
     }
 
@@ -168,10 +170,13 @@ impl Meetings {
                 run.end(round, verdict, step);
             }
         }
-        let crowds = (self.places.len() / CROWD) as u32;
-        if step.now.since(self.reassured) >= REASSURE_EVERY * (1 + crowds) {
-            self.reassured = step.now;
-            let waiters = self.groups.values().flat_map(Group::tickets);
+        if step.now.since(self.reassured) >= REASSURE_EVERY {
+            (self.reassured, self.reassurances) = (step.now, self.reassurances + 1);
+            let crowds = 1 + self.places.len() / CROWD;
+            let is_due = |ticket: &Ticket| {
+                (usize::from(ticket.id.0[15]) + self.reassurances).is_multiple_of(crowds)
+            };
+            let waiters = self.groups.values().flat_map(Group::tickets).filter(is_due);
             waiters.for_each(|ticket| step.answer(ticket, Answer::Waiting));
         }
     }

@@ -30,7 +30,7 @@ use self::leases::{Ending, Leases};
 use self::meetings::Meetings;
 use self::recalls::Recalls;
 use self::retention::Retention;
-use self::roster::Roster;
+use self::roster::{Roster, Seat};
 use self::sources::Sources;
 use crate::catalog::{BucketCommand, Change, Command, Outcome, Turnover};
 use crate::contacts::Contacts;
@@ -216,6 +216,9 @@ impl Leader {
                     .into_iter()
                     .for_each(|slot| self.note_if_unheld(slot));
             }
+            (Command::Bucket(BucketCommand::Attach(_)), _) => {
+                catalog.blobs().iter().for_each(|(slot, _)| self.note_if_unheld(slot));
+            }
             (Command::Close(round), _) => self.meetings.progressed(round.id(), step),
             (Command::End { round, .. }, _) => self.meetings.progressed(*round, step),
             (Command::Upgrade(_), _) => self.upgrading = false,
@@ -271,6 +274,7 @@ impl Leader {
             self.copies.tick(&self.roster, &self.holdings, step);
             self.dismiss_leavers(step);
             self.upgrade(step);
+            self.do_without_bucket(step);
         }
         self.settle(step);
     }
@@ -327,6 +331,20 @@ impl Leader {
             && !std::mem::replace(&mut self.upgrading, true)
         {
             step.propose(None, Command::Upgrade(protocol));
+        }
+    }
+
+    /// A leader that has no bucket lets the cluster's go only if no node has it, since that drops
+    /// the tombstones.
+    fn do_without_bucket(&mut self, step: &mut Step) {
+        let lacks = |seat: &Seat| !seat.member.has_bucket;
+        if step.catalog.backlog().url().is_none() || !self.roster.seat(self.me).is_some_and(lacks) {
+            return;
+        }
+        self.recalls
+            .failed(format!("the leader, {:?}, has no --object-store", self.roster.name(self.me)));
+        if self.roster.seats().all(lacks) {
+            step.propose(None, Command::Bucket(BucketCommand::Attach(None)));
         }
     }
 

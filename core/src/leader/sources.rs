@@ -42,20 +42,25 @@ pub(super) struct Need<'a> {
     pub avoid: &'a [NodeId],
     /// Whether the blob can be had from the bucket.
     pub in_bucket: bool,
+    /// Whether every download is known, so that a cycle would be seen.
+    pub all_known: bool,
 }
 
 impl Sources {
     pub fn assign(&mut self, need: Need, roster: &Roster, holdings: &Holdings, step: &mut Step) {
-        let Need { slot, ticket, avoid, in_bucket } = need;
+        let Need { slot, ticket, avoid, in_bucket, all_known } = need;
         let (node, holders) = (ticket.node, holdings.holders(slot));
         let downloads = self.downloads.get(&slot).map_or(&[][..], Vec::as_slice);
         // A chain must begin at a whole copy, and a holder's single chunk leaves nothing to overlap.
-        let forwarding = match holders.iter().any(|&holder| holder != node) {
-            true => {
-                step.catalog.blobs().blob(slot).is_some_and(|blob| blob.size > CHUNK_BYTES as u64)
-            }
-            false => downloads.iter().any(|other| other.source.is_none() && other.node != node),
-        };
+        let forwarding = all_known
+            && match holders.iter().any(|&holder| holder != node) {
+                true => step
+                    .catalog
+                    .blobs()
+                    .blob(slot)
+                    .is_some_and(|blob| blob.size > CHUNK_BYTES as u64),
+                false => downloads.iter().any(|other| other.source.is_none() && other.node != node),
+            };
         let behind = self.fed_by(slot, node);
         let ahead = downloads
             .iter()

@@ -29,8 +29,10 @@ pub(super) fn plan(leader: NodeId, roster: &Roster, now: Time) -> Option<Reseati
         return Some(hand_over);
     }
 
-    // A swap trades one for one. Growing and shrinking take two, so the count stays odd.
+    // A swap trades one for one. Growing and shrinking take two, so the count stays odd, and
+    // need every voter, so one that is gone is replaced first.
     let (ins, outs) = match wanted.len().cmp(&voters.len()) {
+        std::cmp::Ordering::Greater if voters.len() > 1 && voters.iter().any(gone) => (1, 1),
         std::cmp::Ordering::Greater => (2, 0),
         std::cmp::Ordering::Equal => (1, 1),
         std::cmp::Ordering::Less => (0, 2),

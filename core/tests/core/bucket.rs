@@ -4,7 +4,7 @@ use tpucache_core::catalog::{
     BucketCommand, Chore, Command, FingerprintRow, Listing, Outcome, Serial,
 };
 use tpucache_core::uplink::{Answer, Ask, Up};
-use tpucache_core::{Locator, RequestId, Time, Uid};
+use tpucache_core::{Locator, Member, RequestId, Time, Uid};
 
 use crate::world::*;
 
@@ -156,4 +156,26 @@ fn an_entry_whose_object_is_lost_is_forgotten_and_nothing_is_deleted_for_it() {
     assert_eq!(source(&mut world, 1, "a"), Some(Answer::Missing));
     world.run_for(seconds(5));
     assert_eq!((world.keys(), chores(&world)), (vec![], vec![]));
+}
+
+#[test]
+fn a_copy_of_the_bucket_loses_nothing_for_what_only_the_original_held() {
+    let mut world = loaded(1);
+    restore(&mut world, "a");
+    world.apply(Command::Bucket(BucketCommand::Attach(Some("s3://copy".into()))));
+    world.run_for(seconds(5));
+    assert_eq!((world.keys(), chores(&world)), (vec![], vec![Chore::Load, Chore::Survey(None)]));
+}
+
+#[test]
+fn tombstones_outlast_a_leader_that_has_no_bucket_while_any_node_has_one() {
+    let without = |id| Member { has_bucket: false, ..member(id) };
+    let mut world = loaded(2);
+    world.link(without(1), []);
+    world.apply(Command::Remove(key("a")));
+    world.run_for(seconds(5));
+    assert_eq!(chores(&world), [Chore::Record(key("a"))]);
+    world.link(without(2), []);
+    world.run_for(seconds(1));
+    assert_eq!(world.catalog.backlog().url(), None);
 }

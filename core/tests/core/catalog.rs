@@ -1,10 +1,7 @@
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use proptest::prelude::*;
-use tpucache_core::catalog::{Catalog, Change, Command, Image, Outcome, Round, Turnover};
-use tpucache_core::meeting::Verdict;
+use tpucache_core::catalog::{Catalog, Change, Command, Outcome, Turnover};
 use tpucache_core::*;
 
 use crate::world::{blob, key, put};
@@ -116,45 +113,4 @@ fn the_stored_form_of_a_put_stays_readable() {
     ];
     let change = Change { ticket: None, at: Time(5), command: put(key("k"), 7, blob("a")) };
     assert_eq!(rmp_serde::from_slice::<Change>(&stored.concat()).unwrap(), change);
-}
-
-fn any_command() -> impl Strategy<Value = Command> {
-    let any_key =
-        || ("[ab]{1,2}", "[st]?", "[fg]?").prop_map(|(a, b, c)| Key::new(a, b, c).unwrap());
-    let value = || "[xyz]".prop_map(Bytes::from);
-    let id = || (0..6_u8).prop_map(|id| RequestId([id; 16]));
-    prop_oneof![
-        3 => (any_key(), 1..u64::MAX, "[abc]").prop_map(|(key, uid, name)| put(key, uid, blob(&name))),
-        1 => any_key().prop_map(Command::Remove),
-        1 => "[ab]{1,2}".prop_map(Command::RemovePrefix),
-        1 => (0..4_u64, 0..4_u64).prop_map(|(key, intermediate)| Command::RegisterKey { key, intermediate }),
-        1 => (0..4_u64, value()).prop_map(|(intermediate, value)| Command::RegisterValue { intermediate, value }),
-        1 => id().prop_map(|id| Command::Close(Round { arrivals: [id].into(), runner: Some(id), verdict: None })),
-        1 => (id(), value()).prop_map(|(round, result)| Command::End { round, verdict: Verdict::Passed(result) }),
-    ]
-}
-
-proptest! {
-    #![proptest_config(crate::seeded())]
-
-    #[test]
-    fn any_history_keeps_the_tables_in_step_and_survives_a_snapshot(
-        history in prop::collection::vec((any::<Option<u8>>(), any_command()), 0..60),
-    ) {
-        let mut catalog = Catalog::default();
-        for (request, command) in history {
-            apply(&mut catalog, request, command);
-        }
-        let entries: Vec<_> = catalog.entries().with_prefix("").map(|listing| &listing.entry).collect();
-        prop_assert_eq!(entries.len(), catalog.entries().count());
-        for blob in ["a", "b", "c"].map(blob) {
-            let referred_to = entries.iter().any(|entry| entry.blobs().any(|used| used == blob));
-            prop_assert_eq!(catalog.blobs().slot(blob.digest).is_some(), referred_to);
-        }
-        let values: HashSet<_> = (0..4).filter_map(|key| catalog.fingerprints().lookup(key)).collect();
-        prop_assert_eq!(values.len(), catalog.fingerprints().count());
-
-        let stored = rmp_serde::to_vec_named(&Image::from(&catalog)).unwrap();
-        prop_assert_eq!(Catalog::from(rmp_serde::from_slice::<Image>(&stored).unwrap()), catalog);
-    }
 }

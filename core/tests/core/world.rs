@@ -36,6 +36,7 @@ pub fn member(id: u64) -> Member {
         stable: false,
         capacity: CAPACITY,
         protocol: PROTOCOL,
+        has_bucket: true,
     }
 }
 

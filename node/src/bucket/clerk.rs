@@ -2,17 +2,19 @@
 //! neither fingerprints nor reading, and the looks that misses ask for.
 
 use std::convert::Infallible;
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use futures::{FutureExt, StreamExt};
+use lru::LruCache;
 use parking_lot::Mutex;
 use tokio::sync::{RwLock, mpsc};
 use tokio_stream::wrappers::ReceiverStream;
-use tpucache_core::Key;
 use tpucache_core::catalog::{BucketCommand, Chore, Command, Serial};
+use tpucache_core::{Digest, Key};
 
 use super::Bucket;
 use crate::leader::Tenure;
@@ -20,6 +22,7 @@ use crate::node::{Node, new_request_id};
 use crate::uplink::Patience;
 
 const RETRY: Duration = Duration::from_secs(1);
+const BAD_OBJECTS: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
 
 pub(super) struct Clerk<'a> {
     pub node: &'a Arc<Node>,
@@ -30,6 +33,8 @@ pub(super) struct Clerk<'a> {
     pub reading: RwLock<()>,
     /// The last chore of the last turn, if there may be more after it.
     pub cursor: Mutex<Option<Chore>>,
+    /// When to check again the objects that were missing or damaged.
+    pub look_again: Mutex<LruCache<Digest, Instant>>,
     /// Segments of fingerprints that have been written in this tenure.
     pub written: AtomicUsize,
     problems: Mutex<[Option<String>; 3]>,
@@ -62,6 +67,7 @@ pub async fn keep_in_step(
         tenure,
         reading: RwLock::default(),
         cursor: Mutex::default(),
+        look_again: Mutex::new(LruCache::new(BAD_OBJECTS)),
         written: AtomicUsize::new(0),
         problems: Mutex::default(),
     };

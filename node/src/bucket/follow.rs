@@ -1,7 +1,9 @@
 //! Writes and deletes blobs and records, so that they match the catalog.
 
 use std::collections::HashSet;
+use std::io;
 use std::ops::Bound;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use futures::{StreamExt, stream};
@@ -10,8 +12,12 @@ use tpucache_core::{Blob, Digest, Key};
 
 use super::clerk::{Clerk, Headway};
 use super::{AT_ONCE, blobs, records};
+use crate::transfer;
 
 const PER_TURN: usize = 256;
+/// How long an object is taken to stay as it was found.
+const MISSING_FOR: Duration = Duration::from_secs(2);
+const DAMAGED_FOR: Duration = Duration::from_secs(3600);
 
 /// What a chore comes to, in the order in which it is safe: no record names a blob that is not
 /// there.
@@ -109,9 +115,19 @@ impl Clerk<'_> {
         let there =
             |blob: Blob| uploaded.contains(&blob.digest) || catalog.backlog().is_saved(blob.digest);
         match task {
+            // A record under the key's other name may not have been read yet, and the chore is
+            // all that keeps it from being restored.
+            Task::Write(name, _) | Task::DeleteRecord(name)
+                if !name.is_plain() && catalog.backlog().has(&Chore::Survey(None)) =>
+            {
+                false
+            }
             Task::Write(_, listing) => listing.entry.blobs().all(there),
             // A record that has not been read yet may name the blob too.
-            Task::DeleteBlob(_) => catalog.backlog().surveys().next().is_none(),
+            Task::DeleteBlob(digest) => {
+                catalog.backlog().surveys().next().is_none()
+                    && catalog.blobs().slot(*digest).is_none()
+            }
             Task::Upload(_) | Task::DeleteRecord(_) => true,
         }
     }
@@ -123,7 +139,9 @@ impl Clerk<'_> {
         let bucket = self.bucket;
         match task {
             Task::Upload(blob) => {
-                let Some(file) = self.node.fetch(*blob).await? else { return Ok(false) };
+                let Some(file) = self.node.fetch(*blob).await? else {
+                    return self.is_there_already(*blob).await;
+                };
                 bucket.upload(file).await.context("cannot upload a program")
             }
             Task::Write(name, listing) => {
@@ -137,5 +155,23 @@ impl Clerk<'_> {
             }
         }
         .map(|()| true)
+    }
+
+    /// For a blob that no node can give. The bucket may be a copy of the last one, or may have
+    /// seemed to lack the blob only for a while.
+    async fn is_there_already(&self, blob: Blob) -> Result<bool> {
+        if self.look_again.lock().peek(&blob.digest).is_some_and(|&at| Instant::now() < at) {
+            return Ok(false);
+        }
+        let read =
+            async { transfer::verify(self.bucket.open_blob(blob.digest).await?, blob).await };
+        let pause = match read.await {
+            Ok(()) => return Ok(true),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => MISSING_FOR,
+            Err(error) if blobs::is_damage(&error) => DAMAGED_FOR,
+            Err(error) => return Err(error).context("cannot read a program"),
+        };
+        self.look_again.lock().put(blob.digest, Instant::now() + pause);
+        Ok(false)
     }
 }

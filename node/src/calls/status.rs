@@ -50,6 +50,8 @@ impl Node {
         let mut nodes: Vec<NodeStatus> = nodes.into_iter().map(describe).collect();
         nodes.sort_by(|a, b| (&a.name, !a.up).cmp(&(&b.name, !b.up)));
 
+        let (cluster, epoch) = self.cluster.belonging().unzip();
+        let problem = self.uplink.hindrance().map(|error| error.to_string());
         let (consensus, usage, catalog) =
             (self.cluster.current(), self.store.usage(), self.replica.read());
         let snapshot = consensus
@@ -58,8 +60,9 @@ impl Node {
         let (lookups, backlog) = (self.usage.lookups(), catalog.backlog());
         StatusResponse {
             id: self.me.id.0,
-            cluster: consensus.as_ref().map(|consensus| consensus.cluster.0.clone()),
-            epoch: consensus.map(|consensus| consensus.epoch.into()),
+            cluster: cluster.map(|cluster| cluster.0),
+            epoch: epoch.map(Into::into),
+            problem,
             nodes,
             groups: groups.into_iter().map(Into::into).collect(),
             entries: catalog.entries().count() as u64,
@@ -82,7 +85,8 @@ impl Node {
     }
 
     fn own_overview(&self) -> Overview {
-        let voters = self.cluster.current().map(|consensus| consensus.voters()).unwrap_or_default();
+        let voters =
+            self.cluster.last_known().map(|consensus| consensus.voters()).unwrap_or_default();
         let contacts = self.contacts.borrow();
         let others =
             contacts.iter().map(|contact| &contact.member).filter(|member| member.id != self.me.id);

@@ -75,11 +75,11 @@ async fn hold_tenure(node: &Arc<Node>, consensus: &Arc<Consensus>) {
     }
 }
 
-/// The cluster's bucket is its leader's. This comes before any ask is heard, so that no
+/// The cluster's bucket is its leader's, if that has one. This comes before any ask is heard, so that no
 /// fingerprint is taken before the bucket's have been read.
 async fn attach_bucket(node: &Node, consensus: &Consensus) -> bool {
     let url = node.bucket.as_ref().map(Bucket::url);
-    if node.replica.read().backlog().url() == url {
+    if url.is_none() || node.replica.read().backlog().url() == url {
         return true;
     }
     tracing::info!(url, "changing the cluster's object store");

@@ -39,6 +39,13 @@ struct Reply {
     refusal: Option<String>,
 }
 
+/// A link that a node of this cluster has opened.
+pub struct Call {
+    pub link: Link,
+    pub caller: Member,
+    pub purpose: Purpose,
+}
+
 pub async fn dial(node: &Node, member: &Member, purpose: Purpose) -> io::Result<Link> {
     Ok(dial_address(node, &member.address, Some(member.id), purpose).await?.0)
 }
@@ -67,7 +74,7 @@ pub async fn dial_address(
     .await
 }
 
-pub(super) async fn accept(node: &Node, stream: TcpStream) -> io::Result<(Link, Member, Purpose)> {
+pub async fn accept(node: &Node, stream: TcpStream) -> io::Result<Call> {
     within(HELLO_WITHIN, async {
         let stream = tuned(stream)?;
         let mut link = match node.secrets.tls() {
@@ -81,7 +88,7 @@ pub(super) async fn accept(node: &Node, stream: TcpStream) -> io::Result<(Link, 
         }
         link.writer.send(&Reply { from: greeting(node), refusal: verdict.clone().err() }).await?;
         verdict.map_err(io::Error::other)?;
-        Ok((link, hello.from.member, hello.purpose))
+        Ok(Call { link, caller: hello.from.member, purpose: hello.purpose })
     })
     .await
 }

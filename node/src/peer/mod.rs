@@ -9,11 +9,10 @@ use std::time::Duration;
 
 use rand::seq::IteratorRandom;
 use serde::{Deserialize, Serialize};
-use tokio::net::TcpStream;
 use tpucache_core::contacts::{Contact, Contacts};
 use tpucache_core::{Blob, Epoch};
 
-pub use self::handshake::{dial, dial_address};
+pub use self::handshake::{Call, accept, dial, dial_address};
 pub use self::link::{Link, Reader, Writer, frame};
 use crate::node::{Node, blocking};
 use crate::{leader, raft, recovery, transfer};
@@ -36,8 +35,7 @@ pub enum Purpose {
     ExportReplica,
 }
 
-pub async fn serve(node: Arc<Node>, stream: TcpStream) -> anyhow::Result<()> {
-    let (link, caller, purpose) = handshake::accept(&node, stream).await?;
+pub async fn serve(node: Arc<Node>, Call { link, caller, purpose }: Call) -> anyhow::Result<()> {
     match purpose {
         Purpose::Greet => Ok(()),
         Purpose::Announce(epoch) => {

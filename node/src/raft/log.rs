@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use std::io;
 use std::ops::RangeBounds;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::{EntryPayload, LogIdOptionExt, LogState, RaftLogReader};
@@ -22,6 +22,8 @@ const BATCH_BYTES: u64 = 1 << 20;
 pub struct Log {
     contents: Arc<RwLock<Contents>>,
     disk: mpsc::Sender<Write>,
+    /// Why the disk takes no more.
+    pub(super) failure: Arc<OnceLock<String>>,
 }
 
 #[derive(Default)]
@@ -35,8 +37,9 @@ pub(super) struct Contents {
 impl Log {
     /// Blocks.
     pub(super) fn open(folder: &Path) -> io::Result<Log> {
-        let (contents, disk) = log_disk::open(folder)?;
-        Ok(Log { contents: Arc::new(RwLock::new(contents)), disk })
+        let failure = Arc::<OnceLock<String>>::default();
+        let (contents, disk) = log_disk::open(folder, failure.clone())?;
+        Ok(Log { contents: Arc::new(RwLock::new(contents)), disk, failure })
     }
 
     pub fn last(&self) -> Option<LogId> {
@@ -68,6 +71,12 @@ impl Log {
             .take_while(|(index, _)| range.contains(index))
             .map(|(_, entry)| entry.clone())
             .collect()
+    }
+
+    /// The entries from `start` on that are known to be committed.
+    pub(super) fn committed_from(&self, start: u64) -> Vec<LogEntry> {
+        let end = self.contents.read().committed.next_index();
+        self.entries(start..end)
     }
 
     /// Returns once the files can be opened again, whoever still has a handle.

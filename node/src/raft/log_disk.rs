@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::sync::{Arc, OnceLock};
 
 use redb::{Database, ReadableTable, TableDefinition};
 use tokio::sync::mpsc;
@@ -57,7 +58,10 @@ pub(super) fn read(folder: &Path) -> io::Result<(Database, Contents, Option<LogI
     Ok((database, contents, committed))
 }
 
-pub(super) fn open(folder: &Path) -> io::Result<(Contents, mpsc::Sender<Write>)> {
+pub(super) fn open(
+    folder: &Path,
+    failure: Arc<OnceLock<String>>,
+) -> io::Result<(Contents, mpsc::Sender<Write>)> {
     let (database, mut contents, committed) = read(folder)?;
     contents.committed = committed
         .filter(|id| contents.entries.get(&id.index).is_some_and(|entry| entry.log_id == *id));
@@ -67,7 +71,7 @@ pub(super) fn open(folder: &Path) -> io::Result<(Contents, mpsc::Sender<Write>)>
     let (sender, queue) = mpsc::channel(QUEUE);
     std::thread::Builder::new()
         .name("raft-log".into())
-        .spawn(move || run(database, &committed, queue))?;
+        .spawn(move || run(database, &committed, queue, &failure))?;
     Ok((contents, sender))
 }
 
@@ -93,16 +97,25 @@ fn load(database: &Database) -> Result<Contents, redb::Error> {
     Ok(contents)
 }
 
-fn run(database: Database, committed: &File, mut queue: mpsc::Receiver<Write>) {
-    let (mut batch, mut failure, mut closed) = (Vec::new(), None, false);
+fn run(
+    database: Database,
+    committed: &File,
+    mut queue: mpsc::Receiver<Write>,
+    failure: &OnceLock<String>,
+) {
+    let (mut batch, mut closed) = (Vec::new(), false);
     while !closed && queue.blocking_recv_many(&mut batch, QUEUE) > 0 {
         // After a failure the log would have a hole, so nothing more is written.
-        failure =
-            failure.or_else(|| commit(&database, &batch).err().map(|error| error.to_string()));
+        if failure.get().is_none()
+            && let Err(error) = commit(&database, &batch)
+        {
+            failure.get_or_init(|| error.to_string());
+        }
+        let failure = failure.get();
         for write in batch.drain(..) {
             match write {
                 Write::Notify(done) => {
-                    done(failure.clone().map_or(Ok(()), |why| Err(io::Error::other(why))))
+                    done(failure.cloned().map_or(Ok(()), |why| Err(io::Error::other(why))))
                 }
                 Write::Committed(id) if failure.is_none() => {
                     drop(committed.write_all_at(&encode(&id), 0));

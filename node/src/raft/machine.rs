@@ -11,7 +11,7 @@ use openraft::{EntryPayload, LogIdOptionExt, RaftSnapshotBuilder};
 use tpucache_core::catalog::{Catalog, Change, Image, Outcome, Turnover};
 
 use super::snapshot::{Snapshots, decode_catalog, encode_snapshot};
-use super::{LogId, Membership, Snapshot, SnapshotMeta, Types};
+use super::{Log, LogEntry, LogId, Membership, Snapshot, SnapshotMeta, Types};
 use crate::node::blocking;
 use crate::replica::Replica;
 
@@ -33,6 +33,13 @@ pub trait Observer: Send + Sync {
     fn replaced(&self, catalog: &Catalog);
 }
 
+pub(super) struct Unobserved;
+
+impl Observer for Unobserved {
+    fn applied(&self, _: &Catalog, _: u64, _: &Change, _: Outcome, _: &Turnover) {}
+    fn replaced(&self, _: &Catalog) {}
+}
+
 pub struct Machine {
     replica: Arc<Replica>,
     observer: Arc<dyn Observer>,
@@ -47,31 +54,60 @@ impl Machine {
     /// Blocks. Without a snapshot, the last epoch's catalog goes on serving until one arrives.
     pub(super) fn open(
         folder: &Path,
+        log: &Log,
         replica: Arc<Replica>,
         observer: Arc<dyn Observer>,
     ) -> io::Result<Machine> {
-        let snapshots = Arc::new(Snapshots::new(folder));
+        // The log is replayed out of sight, so that a replica which is serving never goes back.
         let mut machine = Machine {
-            replica,
-            observer,
-            snapshots,
+            replica: Arc::default(),
+            observer: Arc::new(Unobserved),
+            snapshots: Arc::new(Snapshots::new(folder)),
             position: SnapshotMeta::default(),
             changes: 0,
             bytes: 0,
         };
-        match machine.snapshots.load()? {
-            Some(Snapshot { meta, snapshot }) => machine.replace(meta, decode_catalog(&snapshot)?),
-            None => machine.replica.advance(None, |_| ()),
-        }
+        let Some(Snapshot { meta, snapshot }) = machine.snapshots.load()? else {
+            replica.advance(None, |_| ());
+            return Ok(Machine { replica, observer, ..machine });
+        };
+        let tail = log.committed_from(meta.last_log_id.next_index());
+        machine.replace(meta, decode_catalog(&snapshot)?);
+        tail.into_iter().for_each(|entry| machine.apply_one(entry));
+        let catalog = machine.replica.advance(None, std::mem::take);
+        let machine = Machine { replica, observer, ..machine };
+        machine.publish(catalog);
         Ok(machine)
     }
 
     fn replace(&mut self, position: SnapshotMeta, new: Catalog) {
-        let _old = self.replica.advance(position.last_log_id.index(), |catalog| {
+        (self.position, self.changes, self.bytes) = (position, 0, 0);
+        self.publish(new);
+    }
+
+    fn publish(&self, new: Catalog) {
+        let _old = self.replica.advance(self.position.last_log_id.index(), |catalog| {
             self.observer.replaced(&new);
             std::mem::replace(catalog, new)
         });
-        (self.position, self.changes, self.bytes) = (position, 0, 0);
+    }
+
+    fn apply_one(&mut self, entry: LogEntry) {
+        let id = entry.log_id;
+        self.replica.advance(Some(id.index), |catalog| match entry.payload {
+            EntryPayload::Blank => {}
+            EntryPayload::Membership(voters) => {
+                self.position.last_membership = Membership::new(Some(id), voters)
+            }
+            EntryPayload::Normal(change) => {
+                let mut turnover = Turnover::default();
+                let outcome = catalog.apply(&change, &mut turnover);
+                self.observer.applied(catalog, id.index, &change, outcome, &turnover);
+                self.bytes += change.command.weight();
+            }
+        });
+        self.position.last_log_id = Some(id);
+        self.changes += 1;
     }
 }
 
@@ -88,21 +124,7 @@ impl RaftStateMachine<Types> for Machine {
         S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
     {
         while let Some((entry, responder)) = entries.try_next().await? {
-            let id = entry.log_id;
-            self.replica.advance(Some(id.index), |catalog| match entry.payload {
-                EntryPayload::Blank => {}
-                EntryPayload::Membership(voters) => {
-                    self.position.last_membership = Membership::new(Some(id), voters)
-                }
-                EntryPayload::Normal(change) => {
-                    let mut turnover = Turnover::default();
-                    let outcome = catalog.apply(&change, &mut turnover);
-                    self.observer.applied(catalog, id.index, &change, outcome, &turnover);
-                    self.bytes += change.command.weight();
-                }
-            });
-            self.position.last_log_id = Some(id);
-            self.changes += 1;
+            self.apply_one(entry);
             responder.into_iter().for_each(|responder| responder.send(()));
         }
         Ok(())

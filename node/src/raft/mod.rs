@@ -23,7 +23,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 use tpucache_core::catalog::Change;
-use tpucache_core::{ClusterId, Epoch, NodeId};
+use tpucache_core::{Epoch, NodeId};
 
 pub use self::inspect::{INSPECTING_THREAD, inspect};
 pub use self::log::Log;
@@ -52,7 +52,6 @@ pub const LEASE: Duration = Duration::from_millis(700);
 
 /// Raft for one epoch.
 pub struct Consensus {
-    pub cluster: ClusterId,
     pub epoch: Epoch,
     pub raft: Raft,
     pub log: Log,
@@ -61,22 +60,19 @@ pub struct Consensus {
 
 impl Consensus {
     /// Returns once the replica holds all that this node knew to be committed.
-    pub async fn start(
-        node: &Arc<Node>,
-        cluster: ClusterId,
-        epoch: Epoch,
-        folder: &Path,
-    ) -> Result<Consensus> {
+    pub async fn start(node: &Arc<Node>, epoch: Epoch, folder: &Path) -> Result<Consensus> {
         let (replica, observer, path) = (node.replica.clone(), node.clone(), folder.to_owned());
-        let open =
-            move || io::Result::Ok((Log::open(&path)?, Machine::open(&path, replica, observer)?));
+        let open = move || {
+            let log = Log::open(&path)?;
+            Machine::open(&path, &log, replica, observer).map(|machine| (log, machine))
+        };
         let failed = || format!("cannot open the catalog in {}", folder.display());
         let (log, machine) = blocking(open).await.with_context(failed)?;
         let network = network::Network { node: node.clone(), epoch };
         let raft = Raft::new(node.me.id, Arc::new(config()?), network, log.clone(), machine)
             .await
             .with_context(failed)?;
-        Ok(Consensus { cluster, epoch, raft, log, over: node.stopped.child_token() })
+        Ok(Consensus { epoch, raft, log, over: node.stopped.child_token() })
     }
 
     pub async fn stop(&self) {
@@ -92,7 +88,8 @@ impl Consensus {
         let mut server = self.raft.server_metrics();
         while server.changed().await.is_ok() {}
         let state = self.raft.metrics().borrow_watched().running_state.clone();
-        state.err().map_or_else(|| "it has stopped".into(), |fatal| fatal.to_string())
+        let fatal = || state.err().map(|fatal| fatal.to_string());
+        self.log.failure.get().cloned().or_else(fatal).unwrap_or_else(|| "it has stopped".into())
     }
 
     /// The latest membership in the log, committed or not.

@@ -5,16 +5,9 @@ use std::sync::Arc;
 use openraft::StorageError;
 use openraft::testing::log::{StoreBuilder, Suite};
 use tempfile::TempDir;
-use tpucache_core::catalog::{Catalog, Change, Outcome, Turnover};
 
-use super::{Log, Machine, Observer, Types, create_log};
-
-struct Unobserved;
-
-impl Observer for Unobserved {
-    fn applied(&self, _: &Catalog, _: u64, _: &Change, _: Outcome, _: &Turnover) {}
-    fn replaced(&self, _: &Catalog) {}
-}
+use super::machine::Unobserved;
+use super::{Log, Machine, Types, create_log};
 
 struct OnDisk;
 
@@ -23,7 +16,8 @@ impl StoreBuilder<Types, Log, Machine, TempDir> for OnDisk {
         let folder = TempDir::new().unwrap();
         create_log(folder.path()).unwrap();
         let log = Log::open(folder.path()).unwrap();
-        let machine = Machine::open(folder.path(), Arc::default(), Arc::new(Unobserved)).unwrap();
+        let machine =
+            Machine::open(folder.path(), &log, Arc::default(), Arc::new(Unobserved)).unwrap();
         Ok((folder, log, machine))
     }
 }

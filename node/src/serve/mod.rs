@@ -95,8 +95,9 @@ impl Listeners {
         };
         tracing::info!(workers = %workers.local_addr()?, peers = %peers.local_addr()?, http = %http.local_addr()?, "listening");
         accept(node, incoming(peers), false, async |node, stream, turn| {
+            let call = peer::accept(&node, stream).await?;
             let _never_idle = turn.busy();
-            peer::serve(node, stream).await
+            peer::serve(node, call).await
         });
         accept(node, incoming(http), false, |node, stream, _| http::serve(node, stream));
         accept(node, incoming(workers), true, move |node, stream, turn| {
@@ -164,7 +165,8 @@ fn accept<S: Send + 'static, F: Future<Output = Result<()>> + Send + 'static>(
             crate::node::until(&server.ready, |ready| ready.then_some(())).await;
         }
         while let Some(connection) = connections.next().await {
-            let admitted = async { anyhow::Ok((connection?, room.take(&Arc::default()).await?)) };
+            let admitted =
+                async { anyhow::Ok((connection?, room.take_from_idle(&Arc::default()).await?)) };
             match admitted.await {
                 Ok((stream, turn)) => {
                     let turn = Arc::new(turn);

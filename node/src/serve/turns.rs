@@ -3,7 +3,7 @@
 //! Nobody is cut off while there is room. When another needs a turn, a holder that has stopped
 //! moving loses its whole connection, since only that frees what HTTP/2 has buffered for it.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -47,7 +47,7 @@ pub(super) struct Turns {
 }
 
 struct Holders {
-    by_number: HashMap<u64, Holder>,
+    by_number: BTreeMap<u64, Holder>,
     next_number: u64,
     looked: Instant,
 }
@@ -73,9 +73,21 @@ pub(super) struct Busy(Arc<()>);
 
 impl Turns {
     pub fn new(what: &'static str, most: usize, patience: Duration) -> Turns {
-        let holders = Holders { by_number: HashMap::new(), next_number: 0, looked: Instant::now() };
+        let holders =
+            Holders { by_number: BTreeMap::new(), next_number: 0, looked: Instant::now() };
         let (room, holders) = (Arc::new(Semaphore::new(most)), Arc::new(Mutex::new(holders)));
         Turns { what, most, patience, room, holders }
+    }
+
+    /// For a listener, whose newcomers cannot wait side by side: the oldest holder that is idle
+    /// makes room at once.
+    pub async fn take_from_idle(&self, line: &Arc<Line>) -> Result<Turn> {
+        if self.room.available_permits() == 0 {
+            let holders = self.holders.lock();
+            let idle = holders.by_number.values().find(|holder| holder.is_idle());
+            idle.into_iter().for_each(|holder| holder.line.hang_up.cancel());
+        }
+        self.take(line).await
     }
 
     pub async fn take(&self, line: &Arc<Line>) -> Result<Turn> {
@@ -119,7 +131,7 @@ impl Holders {
             let moved = holder.line.moved.load(Ordering::Relaxed);
             if moved - holder.moved >= HEADWAY_BYTES {
                 (holder.moved, holder.idle_looks) = (moved, 0);
-            } else if Arc::strong_count(&holder.busy.0) <= 2 {
+            } else if holder.is_idle() {
                 holder.idle_looks += 1;
             }
             if holder.idle_looks >= IDLE_LOOKS && !holder.line.hang_up.is_cancelled() {
@@ -127,6 +139,12 @@ impl Holders {
                 holder.line.hang_up.cancel();
             }
         }
+    }
+}
+
+impl Holder {
+    fn is_idle(&self) -> bool {
+        Arc::strong_count(&self.busy.0) <= 2
     }
 }
 

@@ -2,25 +2,23 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
 use tpucache_core::catalog::{BucketCommand, Command};
-use tpucache_core::chunks::{CHUNK_BYTES, Outline};
-use tpucache_core::uplink::{Answer, Ask, SILENCE, Up};
+use tpucache_core::chunks::Outline;
+use tpucache_core::uplink::{Answer, Ask, Up};
 use tpucache_core::{Blob, Error, Member, Result, limits};
 
-use super::{Piece, Progress};
+use super::Progress;
+use super::piece::{Piece, next_outline, next_piece, unpack};
 use crate::bucket;
 use crate::node::{Node, blocking, new_request_id};
-use crate::peer::{self, Link, Purpose, within};
+use crate::peer::{self, Link, Purpose};
 use crate::store::{BlobFile, Draft, disk_error};
 use crate::uplink::{Patience, unexpected};
 
 /// Sources that may fail one after another without yielding a chunk.
 const FRUITLESS_SOURCES: usize = 8;
-/// Time for a source to verify the largest blob, or to find another source of its own.
-const SOON_WITHIN: Duration = Duration::from_secs(30);
 
 struct Download<'a> {
     node: &'a Arc<Node>,
@@ -53,7 +51,7 @@ pub(super) async fn run(
     progress: &watch::Sender<Progress>,
 ) -> Result<Option<BlobFile>> {
     // The turn comes before the ask, so the leader never names a source that is still queueing.
-    let _turn = node.downloads.turns.acquire().await;
+    let turn = node.downloads.turns.acquire().await;
     let ask = |avoid| Ask::Source { digest: blob.digest, avoid, reading: None };
     let mut sources = node.uplink.ask(new_request_id(), ask(Vec::new()), Patience::Normal)?;
     let mut download = Download { node, blob, progress, partial: None };
@@ -62,6 +60,8 @@ pub(super) async fn run(
         let source = match sources.next().await?.answer {
             Answer::Source(source) => source,
             Answer::Bucket => {
+                drop(turn);
+                let _turn = node.downloads.bucket_turns.acquire().await;
                 return match download.read_from_bucket().await? {
                     Some(whole) => keep(node, whole, repair).await.map(Some),
                     None => Ok(None),
@@ -133,12 +133,7 @@ impl Download<'_> {
 
     /// The link's first `known` chunks are passed over.
     async fn read(&mut self, mut link: Link, known: usize) -> Result<Partial, Fault> {
-        let Piece::Outline(hashes) = next_piece(&mut link).await? else {
-            return Err(bad("it sent no outline"));
-        };
-        let outline = Arc::new(
-            Outline::decode(self.blob, &hashes).ok_or_else(|| bad("its outline is wrong"))?,
-        );
+        let outline = Arc::new(next_outline(&mut link, self.blob).await?);
         for _ in 0..known {
             next_piece(&mut link).await?;
         }
@@ -174,14 +169,7 @@ fn append(
     outline: Arc<Outline>,
     draft: impl FnOnce() -> io::Result<Draft>,
 ) -> Result<(), Fault> {
-    let chunk = match piece {
-        Piece::Raw(chunk) => chunk,
-        Piece::Zstd(packed) => zstd::bulk::decompress(&packed, CHUNK_BYTES)?.into(),
-        _ => return Err(bad("it sent no chunk")),
-    };
-    if !outline.verifies(partial.as_ref().map_or(0, |partial| partial.chunks), &chunk) {
-        return Err(bad("it sent a damaged chunk"));
-    }
+    let chunk = unpack(piece, &outline, partial.as_ref().map_or(0, |partial| partial.chunks))?;
     let partial = match partial {
         Some(partial) => partial,
         None => {
@@ -196,18 +184,6 @@ fn append(
     partial.draft.append(&chunk).map_err(Fault::Disk)?;
     partial.chunks += 1;
     Ok(())
-}
-
-async fn next_piece(link: &mut Link) -> Result<Piece, Fault> {
-    let started = Instant::now();
-    while started.elapsed() < SOON_WITHIN {
-        match within(SILENCE, link.reader.receive()).await? {
-            Piece::Soon => {}
-            Piece::Absent => return Err(bad("it does not have the blob")),
-            piece => return Ok(piece),
-        }
-    }
-    Err(bad("it is making no progress"))
 }
 
 /// A blob that does not fit is still handed to those who wait for it, but is not stored.
@@ -231,8 +207,4 @@ async fn keep(
     })
     .await
     .map_err(disk_error)
-}
-
-fn bad(why: &str) -> Fault {
-    Fault::Source(io::Error::other(why))
 }

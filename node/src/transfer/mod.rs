@@ -1,19 +1,19 @@
 //! Blobs between nodes, in chunks that are checked before they are stored or passed on.
 
 mod download;
+mod piece;
 mod upload;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 use tokio::sync::{Semaphore, watch};
 use tpucache_core::uplink::Up;
 use tpucache_core::{Blob, Digest, Result};
 
+pub use self::piece::verify;
 pub use self::upload::{recording, serve};
 use crate::node::{Node, blocking, until};
 use crate::store::BlobFile;
@@ -21,20 +21,11 @@ use crate::store::BlobFile;
 const DOWNLOADS_AT_ONCE: usize = 32;
 const CATCH_UP_WITHIN: Duration = Duration::from_secs(10);
 
-/// What a source sends: the outline, then the chunks in order. The bucket stores these too.
-#[derive(Serialize, Deserialize)]
-enum Piece {
-    Outline(Bytes),
-    Raw(Bytes),
-    Zstd(Bytes),
-    /// The source is alive, but is still verifying or downloading.
-    Soon,
-    Absent,
-}
-
 pub struct Downloads {
     under_way: Mutex<HashMap<Digest, watch::Sender<Progress>>>,
     turns: Semaphore,
+    /// Apart, so that a slow bucket holds up no second copy.
+    bucket_turns: Semaphore,
 }
 
 #[derive(Clone)]
@@ -48,7 +39,11 @@ enum Progress {
 
 impl Default for Downloads {
     fn default() -> Downloads {
-        Downloads { under_way: Mutex::default(), turns: Semaphore::new(DOWNLOADS_AT_ONCE) }
+        Downloads {
+            under_way: Mutex::default(),
+            turns: Semaphore::new(DOWNLOADS_AT_ONCE),
+            bucket_turns: Semaphore::new(DOWNLOADS_AT_ONCE),
+        }
     }
 }
 

@@ -9,7 +9,8 @@ use tokio::sync::watch;
 use tpucache_core::Blob;
 use tpucache_core::uplink::PING_EVERY;
 
-use super::{Piece, Progress};
+use super::Progress;
+use super::piece::Piece;
 use crate::node::{Node, blocking, until};
 use crate::peer::{self, Link};
 use crate::store::BlobFile;

@@ -127,6 +127,10 @@ impl Uplink {
         });
     }
 
+    pub fn hindrance(&self) -> Option<Error> {
+        if let State::Hindered(error) = &*self.state.borrow() { Some(error.clone()) } else { None }
+    }
+
     pub async fn wait_for_leader(&self, limit: Duration) -> bool {
         tokio::time::timeout(limit, until(&self.state, |state| state.leader().map(drop)))
             .await
@@ -219,7 +223,13 @@ impl Uplink {
 
     fn answered(&self, id: RequestId, reply: Reply) {
         let mut table = self.table.lock();
-        let Some(standing) = table.asks.get_mut(&id) else { return };
+        let Some(standing) = table.asks.get_mut(&id) else {
+            // An amendment that crossed the ask's final answer has made it stand again.
+            if !reply.answer.is_final() {
+                table.send(Up::Withdraw(id));
+            }
+            return;
+        };
         standing.ask.note(&reply.answer);
         standing.in_touch = Some(Instant::now());
         let ended = reply.answer.is_final();

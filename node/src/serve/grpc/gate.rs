@@ -9,7 +9,7 @@ use axum::response::Response;
 use bytes::Bytes;
 use http_body_util::{BodyExt, Limited};
 use tokio::sync::Semaphore;
-use tpucache_core::{Error, Result};
+use tpucache_core::{Error, Result, limits};
 use tpucache_proto::{READ_CALLS, status};
 
 use crate::node::Node;
@@ -20,8 +20,9 @@ use crate::serve::turns::Turn;
 /// More than may wait for the leader, so that waiters never keep a hit out.
 pub(super) const CALLS: usize = 90_000;
 const REQUEST_BYTES: usize = 64 << 10;
-/// All that a lease, a meeting or a reflection may send: a rendezvous result, and to spare.
-const CONVERSATION_BYTES: usize = 4 << 20;
+/// All that a member of a meeting may send: its value and a result, and to spare.
+const MEETING_BYTES: usize =
+    2 * REQUEST_BYTES + (limits::GROUP_VALUE.most + limits::GROUP_RESULT.most) as usize;
 
 /// A call needs the write token unless it is known to change nothing, so a new one is guarded too.
 pub(super) async fn authorize(
@@ -66,9 +67,8 @@ async fn limit(request: Request) -> Result<Request> {
     match request.uri().path().rsplit('/').next() {
         // An upload takes a turn.
         Some("Put") => Ok(request),
-        Some("Claim" | "Meet" | "ServerReflectionInfo") => {
-            Ok(request.map(|body| Body::new(Limited::new(body, CONVERSATION_BYTES))))
-        }
+        Some("Meet") => Ok(streamed(request, MEETING_BYTES)),
+        Some("Claim" | "ServerReflectionInfo") => Ok(streamed(request, REQUEST_BYTES)),
         _ => {
             let (head, body) = request.into_parts();
             let whole =
@@ -84,6 +84,10 @@ async fn limit(request: Request) -> Result<Request> {
             Ok(Request::from_parts(head, whole.into()))
         }
     }
+}
+
+fn streamed(request: Request, most: usize) -> Request {
+    request.map(|body| Body::new(Limited::new(body, most)))
 }
 
 struct Keeping<T>(Bytes, T);

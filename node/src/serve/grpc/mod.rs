@@ -55,7 +55,8 @@ impl Server {
             .max_concurrent_streams(CALLS_PER_CONNECTION)
             .max_pending_accept_reset_streams(CALLS_PER_CONNECTION as usize)
             .initial_stream_window_size(2 << 20)
-            .initial_connection_window_size(8 << 20)
+            // More than a client's 16 uploads can fill, or those that wait would stall the rest.
+            .initial_connection_window_size(40 << 20)
             .max_frame_size(256 << 10)
             .auto_date_header(false);
         let calls = Arc::new(Semaphore::new(gate::CALLS));
