@@ -45,7 +45,8 @@ pub struct Memory {
     applied: BTreeMap<Place, [blake3::Hash; 2]>,
     leaderless: Stopwatch,
     awaiting_starters: Stopwatch,
-    short_of_pods: Stopwatch,
+    unwell: Stopwatch,
+    held: Stopwatch,
     deleting: Stopwatch,
 }
 

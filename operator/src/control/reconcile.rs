@@ -8,9 +8,9 @@ use kube::runtime::events::EventType;
 
 use super::{Memory, Operator, report, teardown};
 use crate::cache::Cache;
-use crate::decide::conditions::Report;
+use crate::decide::conditions::{Report, symptom};
 use crate::decide::recovery::Verdict;
-use crate::decide::rollout;
+use crate::decide::rollout::{self, Step};
 use crate::kubernetes::{Kind, Object, refusal};
 use crate::observe::Nodes;
 use crate::resource::{Access, Reason};
@@ -94,9 +94,11 @@ impl Pass<'_> {
         if is_electing && old.is("Quorum") {
             return Ok(ON_THE_MOVE);
         }
-        let short_for = self.memory.short_of_pods.time(fleet.is_short());
         let (cache, fleet, verdict, step) = (&self.cache, &fleet, &verdict, &step);
-        let found = Report { cache, fleet, overview, verdict, step, obstacle, short_for };
+        let unwell_for = self.memory.unwell.time(symptom(cache, fleet, verdict).is_some());
+        let held_for = self.memory.held.time(matches!(step, Step::Wait(_)));
+        let found =
+            Report { cache, fleet, overview, verdict, step, obstacle, unwell_for, held_for };
         let status = found.status(&old, self.resource.metadata.generation, &report::now());
         report::publish(self.operator, self.resource, &status).await?;
         Ok(if status.is("Ready") || status.is("Degraded") { AT_REST } else { ON_THE_MOVE })

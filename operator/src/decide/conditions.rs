@@ -1,5 +1,6 @@
 //! What the conditions and the rest of the status say.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
@@ -11,8 +12,9 @@ use crate::cache::Cache;
 use crate::observe::{Fleet, Member, Overview};
 use crate::resource::{Finding, Reason, Status};
 
-/// A workload makes its pods well within this, unless it is refused.
-const PODS_APPEAR_WITHIN: Duration = Duration::from_secs(15);
+/// Time for a pod to be made, a claim to be bound or a lone voter to restart, without an alarm.
+const PASSES_WITHIN: Duration = Duration::from_secs(10);
+const STALLED_AFTER: Duration = Duration::from_secs(300);
 
 /// All that one reconcile found.
 pub struct Report<'a> {
@@ -23,7 +25,10 @@ pub struct Report<'a> {
     pub step: &'a Step,
     /// Something that the spec needs and the cluster lacks.
     pub obstacle: Option<Finding>,
-    pub short_for: Duration,
+    /// For how long there has been a [`symptom`].
+    pub unwell_for: Duration,
+    /// For how long the rollout has been waiting.
+    pub held_for: Duration,
 }
 
 impl Report<'_> {
@@ -48,7 +53,7 @@ impl Report<'_> {
         }
 
         let quorum = self.quorum(old);
-        let fault = self.fault(&quorum);
+        let fault = self.fault();
         let ready = self.readiness(&quorum, fault.as_ref());
         let is_ready = matches!(ready.reason, Reason::Ready | Reason::ScaledToZero);
         set(&mut status, "Ready", is_ready, ready, now);
@@ -64,13 +69,7 @@ impl Report<'_> {
                 Reason::LeaderElected.because("A majority of the voters is in touch.")
             }
             _ if self.fleet.members.is_empty() => Reason::NoNodes.because("No node runs."),
-            Verdict::AwaitVoters(silent) if silent.is_empty() => Reason::VotersUnreachable
-                .because("The voters answer, but have no leader. Check the network between them."),
-            Verdict::AwaitVoters(silent) => Reason::VotersUnreachable.because(format!(
-                "Voters do not answer, and may only be cut off: {}. If their machines are gone \
-                 for good, delete those Nodes, and the cache recovers by itself.",
-                listed(silent.iter().map(String::as_str)),
-            )),
+            Verdict::AwaitVoters(silent) => Reason::VotersUnreachable.because(without(silent)),
             _ if old.epoch.is_none() => Reason::Founding.because("The first nodes are starting."),
             _ => Reason::Recovering
                 .because("Most voters are gone. A new epoch begins from the best replica left."),
@@ -78,21 +77,17 @@ impl Report<'_> {
     }
 
     /// The cause that lies deepest.
-    fn fault(&self, quorum: &Finding) -> Option<Finding> {
-        let members = || self.fleet.members.iter().filter(|member| !member.pod.terminating);
-        let trouble = || members().filter(|it| !it.stranded).find_map(|it| it.pod.trouble.clone());
-        let missing = (self.short_for > PODS_APPEAR_WITHIN).then(|| {
-            Reason::PodsMissing.because(format!(
-                "Kubernetes does not make the pods. `kubectl describe daemonset/{} statefulset/{}` \
-                 says why.",
-                self.cache.child("hosts"),
-                self.cache.child("stable"),
-            ))
-        });
-        let lost = (quorum.reason == Reason::VotersUnreachable)
-            .then(|| Reason::NoQuorum.because(&quorum.message));
+    fn fault(&self) -> Option<Finding> {
+        let symptom = symptom(self.cache, self.fleet, self.verdict);
+        let lasting = symptom.filter(|_| self.unwell_for > PASSES_WITHIN);
+        let stalled = match self.step {
+            Step::Wait(what) if self.held_for > STALLED_AFTER => {
+                Some(Reason::RolloutStalled.because(format!("The rollout still waits for {what}.")))
+            }
+            _ => None,
+        };
         let stranded = self.fleet.members.iter().filter(|member| member.stranded);
-        let down = listed(stranded.filter_map(|member| member.pod.host.as_deref()));
+        let down = listed(BTreeSet::from_iter(stranded.filter_map(|it| it.pod.host.as_deref())));
         let down = (!down.is_empty()).then(|| {
             Reason::HostsDown.because(format!(
                 "Machines are not Ready: {down}. Bring them back, or delete their Nodes."
@@ -104,11 +99,14 @@ impl Report<'_> {
                 "Check the url and the credentials in spec.objectStore. The leader says: {problem}"
             ))
         });
-        self.obstacle.clone().or_else(trouble).or(missing).or(lost).or(down).or(bucket)
+        self.obstacle.clone().or(lasting).or(stalled).or(down).or(bucket)
     }
 
     fn readiness(&self, quorum: &Finding, fault: Option<&Finding>) -> Finding {
-        let (fleet, desired) = (self.fleet, self.fleet.desired());
+        let fleet = self.fleet;
+        // The DaemonSet takes a moment to count a host that has returned.
+        let present = fleet.members.iter().filter(|it| !it.stranded && !it.pod.terminating);
+        let desired = fleet.desired().max(present.count());
         let has_joined = |member: &&Member| {
             member.serves() && self.overview.is_some_and(|it| it.node_in(&member.pod).is_some())
         };
@@ -116,7 +114,7 @@ impl Report<'_> {
         let complete = fleet.is_observed() && joined >= desired;
         let is_bearable = |fault: &Finding| match fault.reason {
             // Hosts come and go, and the DaemonSet wants no pod on one that is down.
-            Reason::HostsDown => complete,
+            Reason::HostsDown => complete && joined > 0,
             Reason::ObjectStoreFailing => true,
             _ => false,
         };
@@ -126,10 +124,10 @@ impl Report<'_> {
                 "There are no stable nodes, and no host fits the nodeSelector, affinity and \
                  tolerations in spec.hosts.",
             ),
-            _ if quorum.reason == Reason::Recovering => Reason::NoQuorum.because(&quorum.message),
-            (_, Step::Wait(what)) => Reason::RollingOut.because(format!(
-                "Waiting for {what}. To go on regardless, delete the old pods by hand."
-            )),
+            _ if matches!(quorum.reason, Reason::Recovering | Reason::VotersUnreachable) => {
+                Reason::NoQuorum.because(&quorum.message)
+            }
+            (_, Step::Wait(what)) => Reason::RollingOut.because(format!("Waiting for {what}.")),
             (_, Step::Replace(_) | Step::Shrink(_)) => {
                 Reason::RollingOut.because("The nodes are being brought in line with the spec.")
             }
@@ -138,6 +136,35 @@ impl Report<'_> {
             }
             _ => Reason::Starting.because(format!("{joined} of {desired} nodes have joined.")),
         }
+    }
+}
+
+/// A fault that often passes by itself.
+pub fn symptom(cache: &Cache, fleet: &Fleet, verdict: &Verdict) -> Option<Finding> {
+    let mut present = fleet.members.iter().filter(|it| !it.pod.terminating && !it.stranded);
+    let trouble = present.find_map(|member| member.pod.trouble.clone());
+    trouble.or_else(|| match verdict {
+        _ if fleet.is_short() => Some(Reason::PodsMissing.because(format!(
+            "Kubernetes does not make the pods. `kubectl describe daemonset/{} statefulset/{}` \
+             says why.",
+            cache.child("hosts"),
+            cache.child("stable"),
+        ))),
+        Verdict::AwaitVoters(silent) if !fleet.members.is_empty() => {
+            Some(Reason::NoQuorum.because(without(silent)))
+        }
+        _ => None,
+    })
+}
+
+fn without(silent_voters: &[String]) -> String {
+    match silent_voters {
+        [] => "The voters answer, but have no leader. Check the network between them.".into(),
+        _ => format!(
+            "Voters do not answer, and may only be cut off: {}. If their machines are gone for \
+             good, delete those Nodes, and the cache recovers by itself.",
+            listed(silent_voters.iter().map(String::as_str)),
+        ),
     }
 }
 

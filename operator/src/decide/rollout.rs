@@ -5,9 +5,7 @@ use tpucache_client::v1::{NodeStatus, Role};
 use crate::cache::Cache;
 use crate::layout::Component;
 use crate::observe::{Disk, Fleet, Member, Overview, Pod};
-
-/// Of a large fleet, one mirror in this many may restart at once.
-const BATCH_DIVISOR: usize = 10;
+use crate::resource::Reason;
 
 #[derive(Debug, PartialEq)]
 pub enum Step {
@@ -67,21 +65,32 @@ pub fn next_step(cache: &Cache, fleet: &Fleet, overview: Option<&Overview>) -> S
         None => Some(format!("{} to join", member.pod.node_name())),
     };
     let Some(&first) = due.iter().find(|member| risk(member).is_none()) else {
-        return Step::Wait(risk(due[0]).unwrap_or_default());
+        let (risk, pod) = (risk(due[0]).unwrap_or_default(), &due[0].pod.place.name);
+        return Step::Wait(format!("{risk} (`kubectl delete pod {pod}` gives up its data)"));
     };
     // Second copies are in other failure domains, so the mirrors of one can go together.
     let is_harmless = |member: &Member| role(member) == Role::Mirror && keeps_data(cache, member);
     let batch = due.iter().filter(|member| is_harmless(member) && member.domain == first.domain);
-    let batch = batch.take((fleet.members.len() / BATCH_DIVISOR).max(1));
+    let batch = batch.take(a_few(fleet));
     Step::Replace(match is_harmless(first) {
         true => batch.map(|member| member.pod.clone()).collect(),
         false => vec![first.pod.clone()],
     })
 }
 
+fn a_few(fleet: &Fleet) -> usize {
+    (fleet.members.len() / 10).max(1)
+}
+
 /// Whatever has not settled since the last step.
 fn unrest(fleet: &Fleet, overview: &Overview) -> Option<String> {
-    let reachable = fleet.members.iter().filter(|member| !member.stranded);
+    // A few hosts may simply be full. More than a few point to the new spec.
+    let has_no_room = |Member { pod, .. }: &Member| {
+        pod.component == Component::Host
+            && pod.trouble.as_ref().is_some_and(|it| it.reason == Reason::Unschedulable)
+    };
+    let are_few = fleet.members.iter().filter(|it| has_no_room(it)).count() <= a_few(fleet);
+    let reachable = fleet.members.iter().filter(|it| !(it.stranded || are_few && has_no_room(it)));
     let mut unsettled = reachable.filter_map(|member| {
         let Member { pod, outdated, .. } = member;
         let dismissed = member.ordinal() >= Some(fleet.stateful_set.desired);

@@ -104,7 +104,12 @@ impl Nodes<'_> {
         let mut census = Census::default();
         self.ask(sample.clone(), &mut census).await;
         if census.overview.is_none() {
-            self.ask(fleet.members.iter().filter(unasked).collect(), &mut census).await;
+            // A host that is not Ready may still answer, but most such calls only time out.
+            let rest = fleet.members.iter().filter(unasked);
+            let mut asked =
+                rest.clone().filter(|it| it.stranded).sample(&mut rand::rng(), ASKED_AT_ONCE);
+            asked.extend(rest.filter(|it| !it.stranded));
+            self.ask(asked, &mut census).await;
         }
         census
     }

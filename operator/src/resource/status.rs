@@ -58,6 +58,7 @@ pub enum Reason {
     Unschedulable,
     PodFailing,
     PodsMissing,
+    RolloutStalled,
     HostsDown,
     ObjectStoreFailing,
     NoQuorum,

@@ -15,11 +15,21 @@ use tpucache_operator::resource::{Finding, Reason, Status};
 use crate::scene::{Scene, census, object};
 
 fn report(scene: &Scene, census: &Census, obstacle: Option<Finding>, old: &Status) -> Status {
+    report_after(60, scene, census, obstacle, old)
+}
+
+fn report_after(
+    seconds: u64,
+    scene: &Scene,
+    census: &Census,
+    obstacle: Option<Finding>,
+    old: &Status,
+) -> Status {
     let (cache, fleet, overview) = (&scene.cache, &scene.fleet(), census.overview.as_ref());
     let verdict = &Evidence { cache, fleet, census, ledger: None, waited: Duration::ZERO }.judge(1);
     let step = &rollout::next_step(cache, fleet, overview);
-    let short_for = Duration::from_secs(if fleet.is_short() { 60 } else { 0 });
-    let report = Report { cache, fleet, overview, verdict, step, obstacle, short_for };
+    let [unwell_for, held_for] = [Duration::from_secs(seconds); 2];
+    let report = Report { cache, fleet, overview, verdict, step, obstacle, unwell_for, held_for };
     report.status(old, Some(4), &Time(Timestamp::now()))
 }
 
@@ -79,12 +89,40 @@ fn hosts_that_are_down_degrade_it_and_voters_that_are_down_stop_it() {
 }
 
 #[test]
+fn a_leader_is_not_enough_while_kubernetes_sends_workers_to_no_node() {
+    let mut scene = Scene::new(json!({"stableNodes": {"replicas": 0}}), &["a1"]);
+    (scene.machine("a1").up, scene.pod("a1").ready, scene.workloads[0].desired) = (false, false, 0);
+    assert!(summary(&scene, &scene.led()).starts_with("False:HostsDown"));
+    scene.machine("a1").up = true;
+    assert!(summary(&scene, &scene.led()).starts_with("False:Starting"));
+}
+
+#[test]
 fn a_failing_object_store_degrades_it_but_leaves_it_ready() {
     let scene = Scene::new(json!({}), &["a1"]);
     let (mut census, problem) = (scene.led(), Some("403".into()));
     census.overview.as_mut().unwrap().bucket =
         Some(ObjectStoreStatus { problem, ..Default::default() });
     assert_eq!(summary(&scene, &census), "True:Ready True:LeaderElected True:ObjectStoreFailing");
+}
+
+#[test]
+fn only_what_lasts_is_a_fault() {
+    let fault_after = |seconds, scene: &Scene| {
+        let status = report_after(seconds, scene, &scene.led(), None, &Status::default());
+        status.condition("Degraded").unwrap().clone()
+    };
+    let mut scene = Scene::new(json!({}), &["a1"]);
+    scene.pod("c-stable-1").trouble = Some(Reason::Unschedulable.because("an unbound claim"));
+    assert_eq!(fault_after(3, &scene).reason, "AsExpected");
+    assert_eq!(fault_after(30, &scene).reason, "Unschedulable");
+
+    let mut scene = Scene::new(json!({}), &["a1"]);
+    (scene.pod("c-stable-1").revision, scene.node("c-stable-1").last_copies) = ("old".into(), 9);
+    assert_eq!(fault_after(30, &scene).reason, "AsExpected");
+    let stalled = fault_after(600, &scene);
+    assert_eq!(stalled.reason, "RolloutStalled");
+    assert!(stalled.message.contains("kubectl delete pod c-stable-1"), "{}", stalled.message);
 }
 
 #[test]

@@ -121,6 +121,20 @@ fn a_bad_spec_stops_at_its_first_pod_and_its_correction_mends_that_without_a_quo
 }
 
 #[test]
+fn one_full_host_does_not_hold_up_the_rest_but_two_do() {
+    let mut scene = outdated(json!({}), &["a1", "a2", "b1"]);
+    let leave_pending = |scene: &mut Scene, name| {
+        let pod = scene.pod(name);
+        (pod.revision, pod.ready, pod.host, pod.ip) = ("new".into(), false, None, None);
+        pod.trouble = Some(Reason::Unschedulable.because(""));
+    };
+    leave_pending(&mut scene, "a1");
+    assert_eq!(replaced(&scene), ["a2"]);
+    leave_pending(&mut scene, "a2");
+    assert_waits(&scene, "a1 to join");
+}
+
+#[test]
 fn a_mirror_whose_host_is_down_is_passed_over() {
     let mut scene = outdated(json!({}), &["a1", "a2"]);
     (scene.machine("a1").up, scene.node("a1").up, scene.workloads[0].desired) = (false, false, 1);
