@@ -5,9 +5,12 @@ VENV := $(CURDIR)/.venv
 BIN := $(VENV)/bin
 IMAGE ?= tpucache:$(shell sed -n 's/^appVersion: //p' charts/*/Chart.yaml)
 
-.PHONY: build wheel image manifest lint test conformance e2e chaos demo bench clean
+# cargo has a job server of its own.
+unexport MAKEFLAGS
 
-# The program, and the Python package installed in .venv in editable form.
+.PHONY: build wheel image manifest lint test conformance e2e chaos limits demo bench clean
+
+# The programs, and the Python package installed in .venv in editable form.
 build: $(VENV)/installed
 	cargo build --release --locked
 	cd python && VIRTUAL_ENV=$(VENV) $(BIN)/maturin develop --release --quiet
@@ -49,6 +52,10 @@ e2e: image
 # Five nodes under faults, such as `make chaos SECONDS=1200 SEED=7`.
 chaos: build
 	PYTHONPATH=tests $(BIN)/python -m chaos $(if $(SECONDS),--seconds $(SECONDS)) $(if $(SEED),--seed $(SEED))
+
+# The limits that are too slow or too large for `make test`.
+limits: build
+	$(BIN)/pytest -m heavy tests/limits tests/retention
 
 demo: build
 	PYTHONPATH=tests $(BIN)/python -m demo
