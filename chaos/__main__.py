@@ -28,9 +28,11 @@ def main() -> bool:
     parser.add_argument("flags", nargs="*", metavar="-- FLAG", help="more flags for every node")
     options = parser.parse_args()
     if options.check:
-        if not options.check.is_file():
-            parser.error(f"{options.check} is not a file; a run leaves its history in {HISTORY}")
-        return _check(options.check)
+        try:
+            saved = history.read(options.check)
+        except (OSError, ValueError) as error:
+            parser.error(f"{error}; a run leaves its history in {HISTORY}")
+        return _check(saved)
 
     seed = random.randrange(1_000_000) if options.seed is None else options.seed
     plan = schedule.plan(seed, options.seconds)
@@ -42,8 +44,8 @@ def main() -> bool:
         completed = True
     except (Exception, KeyboardInterrupt):
         traceback.print_exc()
-    passed = _check(folder / HISTORY) and completed
-    print(f"\n{'Passed' if passed else 'FAILED'}: make chaos SEED={seed} SECONDS={plan.seconds:g}")
+    passed = _check(history.read(folder / HISTORY)) and completed
+    print(f"\n{'Passed' if passed else 'FAILED'} with seed {seed}, for {plan.seconds:g} seconds.")
     if passed and not options.keep:
         shutil.rmtree(folder)
     else:
@@ -51,8 +53,8 @@ def main() -> bool:
     return passed
 
 
-def _check(file: Path) -> bool:
-    report = Report(history.read(file))
+def _check(saved: history.History) -> bool:
+    report = Report(saved)
     print(report)
     return report.passed
 

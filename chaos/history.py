@@ -148,7 +148,11 @@ class History:
 def read(file: Path) -> History:
     events: dict[str, Event] = {}
     with file.open() as lines:
-        for fields in map(json.loads, lines):
-            event = EVENTS[fields.pop("event")](**fields)
+        for number, line in enumerate(lines, 1):
+            try:
+                fields = dict(json.loads(line))
+                event = EVENTS[fields.pop("event")](**fields)
+            except (KeyError, TypeError, ValueError) as error:
+                raise ValueError(f"line {number} of {file} is not an event ({error})") from error
             events[event.id] = event
     return History(events.values())

@@ -2,7 +2,7 @@
 
 import pytest
 
-from chaos.schedule import CLIENT_KINDS, NETWORK_KINDS, Kind, plan
+from chaos.schedule import CLIENT_KINDS, NETWORK_KINDS, Episode, Kind, Strike, plan
 
 
 def test_a_seed_gives_one_schedule():
@@ -27,3 +27,10 @@ def test_faults_of_one_episode_never_undo_each_other_or_wipe_a_quorum():
             assert sum(strike.kind in NETWORK_KINDS for strike in strikes) <= 1
             wiped = sum(len(strike.seats) for strike in strikes if strike.kind == Kind.WIPE)
             assert 2 * wiped < schedule.voters
+
+
+def test_a_quorum_is_spared_only_if_all_the_victims_of_an_episode_are_a_minority():
+    sever, kill = Strike(Kind.SEVER, (0, 1, 2), 0, 1), Strike(Kind.KILL, (3,), 0, 1)
+    assert Episode(0, (sever, Strike(Kind.KILL_CLIENT, (6,), 0, 1))).spares_quorum(voters=3)
+    assert not Episode(0, (sever, kill)).spares_quorum(voters=3)
+    assert Episode(0, (sever, kill)).spares_quorum(voters=5)
