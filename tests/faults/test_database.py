@@ -76,10 +76,11 @@ def test_the_only_node_stops_and_says_what_to_do(node, file, damage):
     node.client().put("step", VALUE)
     spoil(node, file, damage)
 
-    # Nor does a supervisor that starts it again get an empty cache in silence.
+    # Nor does a supervisor that starts it again elsewhere get an empty cache in silence.
     for _ in range(2):
         message = cli(*node.arguments, expect=3, timeout=20).stderr.splitlines()[-1]
         assert "damaged" in message and f"delete {node.data_dir}" in message
+        node.take_new_addresses()
     assert blob_of(node, VALUE)
 
 

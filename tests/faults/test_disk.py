@@ -125,6 +125,8 @@ def test_a_node_whose_disk_turns_read_only_serves_its_hits(cluster, on_disk):
 
     wait_until(lambda: "Read-only file system" in node.log(), "the log names the cause")
     check_is_not_in_the_way(node, "Read-only file system")
+    status = node.status()
+    assert status["cluster"] and "Read-only file system" in status["problem"]
 
 
 def test_a_node_does_not_start_on_a_read_only_disk_and_says_why(on_disk):
