@@ -53,7 +53,9 @@ fn read(path: &Path) -> Result<Bytes> {
         }
         Box::new(file)
     };
-    let mut spool = tempfile::tempfile()?;
+    let no_room =
+        || format!("cannot keep it in {} meanwhile (see TMPDIR)", std::env::temp_dir().display());
+    let mut spool = tempfile::tempfile().with_context(no_room)?;
     limits::PROGRAM.check(io::copy(&mut pipe.take(limits::PROGRAM.most + 1), &mut spool)?)?;
     Ok(map_file(&spool)?)
 }

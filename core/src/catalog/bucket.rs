@@ -90,7 +90,8 @@ impl Catalog {
         };
         if self.entries.get(entry.uid).is_some() {
             return;
-        } else if self.backlog.supersedes(&entry.key) {
+        }
+        if self.backlog.supersedes(&entry.key) {
             // Only now is it known what the removal covered.
             let unused = entry.blobs().filter(|blob| self.blobs.slot(blob.digest).is_none());
             self.backlog

@@ -1,6 +1,5 @@
 use std::sync::Arc;
 
-use bytes::Bytes;
 use tpucache_core::catalog::{Catalog, Change, Command, Outcome, Turnover};
 use tpucache_core::*;
 
