@@ -53,7 +53,7 @@ impl Fleet {
         pods: Vec<Pod>,
         revisions: &[Revision],
         hosts: &[Host],
-        [daemon_set, stateful_set]: [Workload; 2],
+        [mut daemon_set, stateful_set]: [Workload; 2],
     ) -> Fleet {
         let machines: BTreeMap<_, _> = hosts.iter().map(|it| (it.name.clone(), it.up)).collect();
         let domains = cache.domains(hosts);
@@ -75,7 +75,12 @@ impl Fleet {
             pod.component == Component::Host
                 && pod.host.as_ref().is_some_and(|host| !machines.contains_key(host))
         };
-        let members = pods.into_iter().filter(|pod| !has_left(pod)).map(member).collect();
+        let (left, pods): (Vec<Pod>, Vec<Pod>) = pods.into_iter().partition(has_left);
+        let members: Vec<Member> = pods.into_iter().map(member).collect();
+        // Until such a pod is gone, the DaemonSet may go on counting its host.
+        let present =
+            members.iter().filter(|it| it.pod.component == Component::Host && !it.stranded);
+        daemon_set.desired -= left.len().min(daemon_set.desired.saturating_sub(present.count()));
         let hosts = cache.matching(hosts).map(|host| host.name.clone()).collect();
         Fleet { members, machines, hosts, daemon_set, stateful_set }
     }

@@ -119,10 +119,9 @@ impl Scene {
         self.machines.iter_mut().find(|machine| machine.name == name).unwrap()
     }
 
-    /// Its pods linger, as they do for a minute.
+    /// Their pods linger and the DaemonSet still counts them, as happens for a minute.
     pub fn delete_machines(&mut self, names: &[&str]) {
         self.machines.retain(|machine| !names.contains(&machine.name.as_str()));
-        self.workloads[0].desired = self.cache.matching(&self.machines).count();
     }
 
     pub fn fleet(&self) -> Fleet {
