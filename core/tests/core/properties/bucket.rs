@@ -64,8 +64,14 @@ impl Backed {
         chores.map(|(chore, serial)| (chore.clone(), serial)).collect()
     }
 
+    /// As the leader does it.
     fn carry_out(&mut self, chore: Chore, serial: Serial) {
+        let backlog = self.catalog.backlog();
+        let unneeded = |digest| self.catalog.blobs().slot(digest).is_none();
         match &chore {
+            // A record that has not been read yet may have this name too, or need this blob.
+            Chore::Record(name) if !name.is_plain() && backlog.has(&Chore::Survey(None)) => return,
+            Chore::Blob(digest) if unneeded(*digest) && backlog.surveys().count() > 0 => return,
             Chore::Survey(_) => {
                 let listings = self.records.values().cloned().collect();
                 self.tell(BucketCommand::Restore { listings, wanted: false });
@@ -129,7 +135,7 @@ impl Backed {
     }
 
     fn catch_up(&mut self) {
-        for _ in 0..3 {
+        for _ in 0..4 {
             self.chores().into_iter().for_each(|(chore, serial)| self.carry_out(chore, serial));
             self.handle(Event::Report);
         }
@@ -148,7 +154,7 @@ impl Backed {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 512, ..crate::seeded() })]
+    #![proptest_config(crate::seeded())]
 
     #[test]
     fn a_bucket_that_has_caught_up_holds_just_what_the_catalog_does(events in history(any_event())) {

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use proptest::prelude::*;
 use proptest::sample::Index;
-use tpucache_core::RequestId;
 use tpucache_core::meeting::{Arrival, Kind, Stage, Verdict};
-use tpucache_core::uplink::{Answer, Ask, Up};
+use tpucache_core::uplink::{Answer, Ask, Down, Up};
+use tpucache_core::{RequestId, limits};
 
 use super::{Asks, history, pick, replay_order, through_a_snapshot};
 use crate::meetings::arrival;
@@ -148,4 +148,18 @@ proptest! {
             }
         }
     }
+}
+
+#[test]
+fn the_largest_group_passes() {
+    let (world, size) = (&mut World::with_nodes(NODES), limits::GROUP_SIZE.most as u32);
+    for rank in 0..size {
+        world
+            .ask(1 + u64::from(rank) % NODES, Ask::Arrive(arrival("g", Kind::Barrier, rank, size)));
+    }
+    world.commit();
+    let passed = world.take(|_, message| {
+        matches!(message, Down::Answer(_, Answer::Met(Verdict::Passed(_)))).then_some(())
+    });
+    assert_eq!(passed.len(), size as usize);
 }

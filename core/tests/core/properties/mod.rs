@@ -79,17 +79,21 @@ impl Asks {
 
     /// Delivers the mail. Returns each answer with its ask as that stood before.
     fn hear(&mut self, world: &mut World) -> Vec<(RequestId, Ask, Answer)> {
-        let hear = |(_, message)| {
-            let Down::Answer(id, answer) = message else { return None };
-            let (_, ask) = self.0.get_mut(&id)?;
-            let before = ask.clone();
-            ask.note(&answer);
-            if answer.is_final() {
-                self.0.remove(&id);
+        let mut heard = Vec::new();
+        while let Some((node, message)) = world.mail.pop_front() {
+            let Down::Answer(id, answer) = message else { continue };
+            match self.0.get_mut(&id) {
+                Some((_, ask)) => {
+                    heard.push((id, ask.clone(), answer.clone()));
+                    ask.note(&answer);
+                    self.0.retain(|&other, _| other != id || !answer.is_final());
+                }
+                // An amendment that crossed the final answer has made the ask stand again.
+                None if !answer.is_final() => world.say(node.0, Up::Withdraw(id)),
+                None => {}
             }
-            Some((id, before, answer))
-        };
-        world.mail.drain(..).filter_map(hear).collect()
+        }
+        heard
     }
 }
 
