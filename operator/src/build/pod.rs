@@ -173,14 +173,15 @@ fn environment(cache: &Cache, component: Component) -> Value {
         variable("TPUCACHE_CLUSTER_ID", &cache.uid),
         variable("TPUCACHE_JOIN", join.join(",")),
         variable("TPUCACHE_STABLE", stable),
-        variable("TPUCACHE_DATA_DIR", data),
+        variable("TPUCACHE_DATA_DIR", &data),
         variable("TPUCACHE_CAPACITY", capacity),
         variable("TPUCACHE_TIME_TO_LIVE", &cache.spec.time_to_live.0),
         variable("TPUCACHE_SOCKET", path::SOCKET),
         variable("TPUCACHE_TLS_DIR", path::SECRET_MOUNT),
         variable("TPUCACHE_TOKEN_FILE", format!("{}/token", path::SECRET_MOUNT)),
         variable("TPUCACHE_READ_TOKEN_FILE", format!("{}/read-token", path::SECRET_MOUNT)),
-        // For `kubectl exec POD -- tpucache status`.
+        // For `kubectl exec POD -- tpucache ...`, which has no other place for temporary files.
+        variable("TMPDIR", &data),
         variable("TPUCACHE_ADDR", format!("unix://{}", path::SOCKET)),
         bucket.map(|url| variable("TPUCACHE_OBJECT_STORE", url)),
         cache.spec.tensorflow_port.then(|| variable("TENSORFLOW_PORT", true)),

@@ -80,6 +80,8 @@ spec:
           value: /var/run/tpucache/secret/token
         - name: TPUCACHE_READ_TOKEN_FILE
           value: /var/run/tpucache/secret/read-token
+        - name: TMPDIR
+          value: /data/UID/host
         - name: TPUCACHE_ADDR
           value: unix:///var/run/tpucache/socket/tpucache.sock
         image: tpucache:1
@@ -300,6 +302,8 @@ spec:
           value: /var/run/tpucache/secret/token
         - name: TPUCACHE_READ_TOKEN_FILE
           value: /var/run/tpucache/secret/read-token
+        - name: TMPDIR
+          value: /data/UID/$(POD)
         - name: TPUCACHE_ADDR
           value: unix:///var/run/tpucache/socket/tpucache.sock
         image: tpucache:1

@@ -75,6 +75,8 @@ spec:
           value: /var/run/tpucache/secret/token
         - name: TPUCACHE_READ_TOKEN_FILE
           value: /var/run/tpucache/secret/read-token
+        - name: TMPDIR
+          value: /data/UID/host
         - name: TPUCACHE_ADDR
           value: unix:///var/run/tpucache/socket/tpucache.sock
         - name: TPUCACHE_OBJECT_STORE
@@ -268,6 +270,8 @@ spec:
           value: /var/run/tpucache/secret/token
         - name: TPUCACHE_READ_TOKEN_FILE
           value: /var/run/tpucache/secret/read-token
+        - name: TMPDIR
+          value: /data/UID/$(POD)
         - name: TPUCACHE_ADDR
           value: unix:///var/run/tpucache/socket/tpucache.sock
         - name: TPUCACHE_OBJECT_STORE
