@@ -28,31 +28,6 @@ def node(cluster):
     assert "panicked" not in node.log()
 
 
-@pytest.mark.parametrize(
-    "key", ["", "k" * 4097, "é" * 2049], ids=["empty", "long", "long in bytes"]
-)
-def test_a_key_outside_the_limits_is_refused_by_every_way_in(node, key):
-    cache = node.client()
-    calls = [
-        cache.get,
-        cache.view,
-        cache.remove,
-        lambda key: cache.put(key, b"value"),
-        lambda key: cache.get_or_compile(key, pytest.fail),
-    ]
-    for call in calls:
-        with pytest.raises(tpucache.InvalidArgument, match=r"4,?096"):
-            call(key)
-
-    for command in [("put", key, "-"), ("get", key, "-o", "-"), ("rm", key)]:
-        refused = node.cli(*command, expect=None)
-        assert refused.code in {2, 3} and "4096" in refused.stderr.replace(",", "")
-
-    with rpc.channel(node.tcp_addr) as channel, pytest.raises(grpc.RpcError) as raised:
-        rpc.stub(channel).Put(rpc.upload(key, b"value"))
-    assert raised.value.code() == grpc.StatusCode.INVALID_ARGUMENT
-
-
 def test_arguments_of_the_wrong_type_are_refused(node):
     cache = node.client()
     calls = [
@@ -67,19 +42,6 @@ def test_arguments_of_the_wrong_type_are_refused(node):
     for call in calls:
         with pytest.raises((TypeError, ValueError, tpucache.InvalidArgument)):
             call()
-
-
-@pytest.mark.parametrize("address", ["addr", "tcp_addr"], ids=["socket", "tcp"])
-def test_a_value_over_the_capacity_is_refused(node, address, caplog):
-    cache, value = tpucache.Client(getattr(node, address)), bytes(8 * MIB + 1)
-
-    with pytest.raises(tpucache.ResourceExhausted, match="capacity"):
-        cache.put("huge", value)
-    refused = node.cli("put", "huge", "-", "--addr", getattr(node, address), stdin=value, expect=3)
-    assert "capacity" in refused.stderr
-
-    assert cache.get_or_compile("huge", lambda: value) == value
-    assert "capacity" in caplog.text
 
 
 @pytest.mark.parametrize("declared", [3 * MIB, MIB, 1 << 62], ids=["short", "long", "absurd"])

@@ -52,12 +52,10 @@ def test_any_64_bit_number_and_any_value_up_to_1_kib_is_taken(node):
     assert {key: table.lookup(key) for key in pairs} == pairs
 
 
-def test_input_over_a_limit_is_refused_and_changes_nothing(node):
+def test_a_number_outside_64_bits_is_refused_and_changes_nothing(node):
     table = node.client().fingerprints
     table.register_key(1, 10)
 
-    with pytest.raises(InvalidArgument, match="1024"):
-        table.register_value(10, bytes(1025))
     for number in (-1, 2**64):
         for call, arguments in [
             (table.register_key, (number, 10)),

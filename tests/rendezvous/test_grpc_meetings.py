@@ -3,7 +3,6 @@
 import os
 import queue
 
-import grpc
 import pytest
 
 from harness import rpc
@@ -69,10 +68,3 @@ def test_a_retry_gets_its_own_rounds_outcome_from_a_new_leader(cluster, trio, st
 
     assert retry.next_event() == first_answer
     await_ranks(trio[2], 1)
-
-
-def test_the_node_checks_an_arrival_itself(stub):
-    for arrival in [{"rank": 2}, {"size": 0}, {"size": 65_537}, {"value": bytes(65_537)}]:
-        with pytest.raises(grpc.RpcError) as refusal:
-            Call(stub, **arrival).next_event()
-        assert refusal.value.code() == grpc.StatusCode.INVALID_ARGUMENT

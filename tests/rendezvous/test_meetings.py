@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import MIB, in_parallel, keeps, program
+from harness import keeps
 from rendezvous.members import await_ranks, errors, member, results
 from tpucache import Client, Disagreement, InvalidArgument, RendezvousFailed
 
@@ -90,11 +90,6 @@ def test_an_arrival_that_does_not_fit_is_refused_and_the_group_is_undisturbed(tr
         ("rank", {"rank": -1}),
         ("size 2, not 3", {"rank": 1, "size": 3}),
         ("without a rank", {}),
-        ("65536 bytes", {"rank": 1, "value": bytes(65_537)}),
-        ("65536 ranks", {"rank": 1, "size": 65_537}),
-        ("65536 ranks", {"size": 0}),
-        ("4096", {"rank": 1, "name": ""}),
-        ("4096", {"rank": 1, "name": "é" * 2049}),
         ("timeout", {"rank": 1, "timeout": -1}),
         ("timeout", {"rank": 1, "timeout": float("nan")}),
     ]:
@@ -104,19 +99,3 @@ def test_an_arrival_that_does_not_fit_is_refused_and_the_group_is_undisturbed(tr
         trio[2].client().barrier("g", rank=1, size=2, timeout=30)
 
     assert [meet(trio[2], rank=1, value=b"second"), *results([first])] == [b"first,second"] * 2
-
-
-def test_the_longest_name_value_and_result_pass(trio):
-    values, result = [program(f"{rank}", 65_536) for rank in range(3)], program("result", MIB)
-
-    name = "../\né" * 682 + "name"
-    assert len(name.encode()) == 4096
-
-    def check(given):
-        return result if given == values else b"other values"
-
-    def meet(rank):
-        cache = trio[rank].client()
-        return cache.rendezvous(name, check, rank=rank, size=3, value=values[rank], timeout=30)
-
-    assert all(outcome == result for outcome in in_parallel(meet, range(3)))

@@ -1,0 +1,61 @@
+"""Nodes under a cap on memory: the kernel refuses them more, and a node that is refused dies."""
+
+import contextlib
+
+import pytest
+
+from harness import MIB
+from limits.wire import Connection, connect
+
+# The cap counts each thread's stack in full, though little of it is ever touched.
+STACK = 2 * MIB + 64 * 1024
+
+
+@pytest.fixture
+def capped(cluster):
+    """Starts nodes that may each use `memory` bytes, and must last the test within that."""
+    caps = {}
+
+    def start(*flags, count=1, memory=96 * MIB, threads=48, descriptors=None):
+        nodes = [cluster.define(*flags) for _ in range(count)]
+        for node in nodes:
+            caps[node] = memory
+            node.rlimits = {"data": memory + threads * STACK, "core": 0}
+            if descriptors:
+                node.rlimits["nofile"] = descriptors
+            node.start()
+        cluster.settle()
+        return nodes
+
+    yield start
+    for node, memory in caps.items():
+        assert node.running, node.log()[-2000:]
+        peak = node.process.memory("VmHWM")
+        print(f"{node.name} peaked at {peak // MIB} MiB")
+        assert peak <= memory
+
+
+@pytest.fixture
+def node(capped):
+    return capped()[0]
+
+
+@pytest.fixture
+def dial():
+    """Opens gRPC connections that last until the end of the test."""
+    with contextlib.ExitStack() as stack:
+        yield lambda *at, **how: stack.enter_context(contextlib.closing(Connection(*at, **how)))
+
+
+@pytest.fixture
+def knock():
+    """Opens connections that say these bytes, and then nothing until the end of the test."""
+
+    def knock(address, words):
+        connection = stack.enter_context(connect(address))
+        with contextlib.suppress(ConnectionError):
+            connection.sendall(words)
+        return connection
+
+    with contextlib.ExitStack() as stack:
+        yield knock
