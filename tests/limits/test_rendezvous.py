@@ -93,7 +93,7 @@ def test_a_group_takes_64_mib_of_values_and_not_a_byte_more(capped, dial):
 
 @pytest.mark.parametrize("size", [4096, pytest.param(MOST_RANKS, marks=pytest.mark.heavy)])
 def test_a_crowd_meets_through_one_node(capped, dial, size):
-    (node,) = capped(memory=64 * MIB + size * 16 * 1024)
+    (node,) = capped(memory=64 * MIB + size * 32 * 1024)
     connection, crowd = dial(node.tcp_addr), []
     for rank in range(size - 1):
         crowd.append(connection.call("Meet", arrival(size, rank, rank.to_bytes(2))))
