@@ -47,7 +47,7 @@ conformance: build wheel
 
 # The chart and the image on real Kubernetes. KIND=NAME uses that kind cluster instead of our own.
 e2e: image
-	$(BIN)/pytest tests/e2e --durations 10 $(if $(KIND),--kind $(KIND))
+	$(BIN)/pytest tests/e2e --timeout 600 --maxfail 3 --durations 10 $(if $(KIND),--kind $(KIND))
 
 # Five nodes under faults, such as `make chaos SECONDS=1200 SEED=7`.
 chaos: build

@@ -5,6 +5,7 @@ and `one_slice` all of them. Each class is one event, and they build on each oth
 """
 
 import time
+from collections import Counter, namedtuple
 
 import pytest
 
@@ -16,6 +17,9 @@ from harness import in_parallel
 pytestmark = pytest.mark.power
 
 SLICE, SURVIVOR, NEWCOMER = ("n2", "n3"), "n4", "n5"
+
+Before = namedtuple("Before", "epochs events")
+Outage = namedtuple("Outage", "epochs early_workers started")
 
 
 def worker_of(cache, host):
@@ -70,31 +74,22 @@ class TestASliceIsCutOff:
         until(lambda: inside.run(*read, expect=None).text == "value", "the Services route again")
 
 
-class TestASliceReturnsEmpty:
-    @pytest.fixture(scope="class")
-    def outage(
-        self, kube, machines, release, training, first_training, everywhere, one_slice, survivor
-    ):
-        """The slice is back, but a taint keeps the release's nodes off it, as a slow pull would."""
-        epochs = {
-            cache: cache.ready().status["epoch"] for cache in (release, everywhere, one_slice)
-        }
-        kube(
-            "delete",
-            "pods",
-            "-A",
-            "-l",
-            "e2e=worker",
-            f"--field-selector=spec.nodeName!={SURVIVOR}",
-        )
-        machines.switch("wipe", *SLICE)
-        kube("taint", "nodes", *SLICE, f"{HELD}:NoSchedule")
-        lost = [name_of(pod) for pod in release.pods() if pod["spec"]["nodeName"] in SLICE]
-        kube("delete", "-n", release.namespace, "--force", "pods", *lost)
-        machines.switch("start", *SLICE)
-        early = training.start(*SLICE)
-        return epochs, early, time.monotonic()
+@pytest.fixture(scope="class")
+def outage(kube, machines, release, training, first_training, everywhere, one_slice, survivor):
+    """The slice is back, but a taint keeps the release's nodes off it, as a slow pull would."""
+    epochs = {cache: cache.ready().status["epoch"] for cache in (release, everywhere, one_slice)}
+    on_the_slice = f"--field-selector=spec.nodeName!={SURVIVOR}"
+    kube("delete", "pods", "-A", "-l", "e2e=worker", on_the_slice)
+    machines.switch("wipe", *SLICE)
+    kube("taint", "nodes", *SLICE, f"{HELD}:NoSchedule")
+    lost = [name_of(pod) for pod in release.pods() if pod["spec"]["nodeName"] in SLICE]
+    kube("delete", "-n", release.namespace, "--force", "pods", *lost)
+    machines.switch("start", *SLICE)
+    early = training.start(*SLICE)
+    return Outage(epochs, early, time.monotonic())
 
+
+class TestASliceReturnsEmpty:
     def test_a_job_that_starts_before_its_cache_nodes_compiles_nothing(
         self, outage, release, training
     ):
@@ -107,7 +102,7 @@ class TestASliceReturnsEmpty:
     def test_a_cache_that_lost_most_hosts_recovers_with_what_is_left(
         self, outage, everywhere, survivor
     ):
-        recovers(everywhere, outage[0][everywhere])
+        recovers(everywhere, outage.epochs[everywhere])
 
         returned = worker_of(everywhere, SLICE[0])
         assert returned.get("kept") == b"value"
@@ -115,7 +110,7 @@ class TestASliceReturnsEmpty:
         assert survivor.get("after-most") == b"value"
 
     def test_a_cache_that_lost_all_hosts_starts_anew(self, outage, one_slice):
-        recovers(one_slice, outage[0][one_slice])
+        recovers(one_slice, outage.epochs[one_slice])
 
         here, there = Team(one_slice.kube, one_slice.namespace).start(*SLICE)
         here.put("after-all", b"value")
@@ -139,33 +134,34 @@ class TestASliceReturnsEmpty:
         assert release.ready().status["epoch"] == epochs[release]
 
 
-class TestASliceIsDeletedAndAHostAdded:
-    @pytest.fixture(scope="class")
-    def epochs(self, kube, machines, release, everywhere, one_slice, survivor):
-        until(lambda: sorted(everywhere.status["voters"]) == [*SLICE, SURVIVOR], "all three vote")
-        epochs = {
-            cache: cache.ready().status["epoch"] for cache in (release, everywhere, one_slice)
-        }
-        machines.switch("wipe", *SLICE)
-        kube("delete", "nodes", *SLICE)
-        return epochs
+@pytest.fixture(scope="class")
+def deletion(kube, machines, release, everywhere, one_slice, survivor):
+    """The slice and its Nodes are gone. Gives each cache's epoch and events from before."""
+    until(lambda: sorted(everywhere.status["voters"]) == [*SLICE, SURVIVOR], "all three vote")
+    epochs = {cache: cache.ready().status["epoch"] for cache in (release, everywhere, one_slice)}
+    events = {cache: Counter(cache.events()) for cache in epochs}
+    machines.switch("wipe", *SLICE)
+    kube("delete", "nodes", *SLICE)
+    return Before(epochs, events)
 
-    def test_the_last_host_carries_on_alone(self, epochs, everywhere, survivor):
-        recovers(everywhere, epochs[everywhere])
+
+class TestASliceIsDeletedAndAHostAdded:
+    def test_the_last_host_carries_on_alone(self, deletion, everywhere, survivor):
+        recovers(everywhere, deletion.epochs[everywhere])
 
         assert everywhere.status["voters"] == [SURVIVOR]
         assert survivor.get("kept") == b"value"
         survivor.put("alone", b"value")
 
-    def test_a_cache_whose_pool_is_gone_is_not_in_error(self, epochs, release, one_slice):
+    def test_a_cache_whose_pool_is_gone_is_not_in_error(self, deletion, release, one_slice):
         one_slice.reports("Ready", "True", "ScaledToZero")
 
         for cache in (one_slice, release.ready()):
             cache.reports("Degraded", "False", "AsExpected")
-            assert "PodsMissing" not in cache.events()
+            assert "PodsMissing" not in Counter(cache.events()) - deletion.events[cache]
 
     def test_a_host_that_is_added_joins_every_cache_that_selects_it(
-        self, kube, machines, epochs, release, training, everywhere, one_slice
+        self, kube, machines, deletion, release, training, everywhere, one_slice
     ):
         (old,) = training.start(SURVIVOR)
         old.put("before-the-newcomer", b"value")
@@ -180,9 +176,9 @@ class TestASliceIsDeletedAndAHostAdded:
         assert [worker.status()["name"] for worker in workers] == [NEWCOMER] * 3
         assert workers[0].get("before-the-newcomer") == b"value"
         assert workers[1].get("kept") == b"value"
-        recovers(one_slice, epochs[one_slice])
+        recovers(one_slice, deletion.epochs[one_slice])
         workers[2].put("revived", b"value")
-        assert release.ready().status["epoch"] == epochs[release]
+        assert release.ready().status["epoch"] == deletion.epochs[release]
 
     def test_a_cache_is_deleted_with_a_host_down_and_its_successor_adopts_nothing(
         self, kube, machines, release, everywhere, one_slice

@@ -1,5 +1,7 @@
 """`helm uninstall`, and then an installation with kubectl alone."""
 
+import re
+
 from e2e import images, operator_pods
 from e2e.caches import Cache, owned_by
 from e2e.chart import EXAMPLES, MANIFEST, NAMESPACE, RELEASE, helm
@@ -38,7 +40,7 @@ def test_helm_uninstall_neither_hangs_nor_harms_a_running_worker(
 def test_kubectl_apply_alone_gives_a_working_cache(kube, hosts):
     kube("delete", "--ignore-not-found", CRD, f"namespace/{NAMESPACE}")
     team = Team.create(kube, "plain")
-    manifest = MANIFEST.read_text().replace('"tpucache:0.1.0"', images.built())
+    manifest = re.sub(r'"tpucache:[^"]+"', images.built(), MANIFEST.read_text())
 
     kube("apply", "-f", "-", stdin=manifest.encode())
     kube("wait", "--for=condition=Established", CRD)
