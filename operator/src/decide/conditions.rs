@@ -143,16 +143,18 @@ impl Report<'_> {
 pub fn symptom(cache: &Cache, fleet: &Fleet, verdict: &Verdict) -> Option<Finding> {
     let mut present = fleet.members.iter().filter(|it| !it.pod.terminating && !it.stranded);
     let trouble = present.find_map(|member| member.pod.trouble.clone());
+    // The DaemonSet takes a moment to stop counting a host that is down.
+    let lacks_pods = fleet.is_short() && fleet.members.iter().all(|member| !member.stranded);
     trouble.or_else(|| match verdict {
+        Verdict::AwaitVoters(silent) if !fleet.members.is_empty() && !lacks_pods => {
+            Some(Reason::NoQuorum.because(without(silent)))
+        }
         _ if fleet.is_short() => Some(Reason::PodsMissing.because(format!(
             "Kubernetes does not make the pods. `kubectl describe daemonset/{} statefulset/{}` \
              says why.",
             cache.child("hosts"),
             cache.child("stable"),
         ))),
-        Verdict::AwaitVoters(silent) if !fleet.members.is_empty() => {
-            Some(Reason::NoQuorum.because(without(silent)))
-        }
         _ => None,
     })
 }

@@ -86,6 +86,10 @@ fn hosts_that_are_down_degrade_it_and_voters_that_are_down_stop_it() {
     assert_eq!(summary(&scene, &alone), "False:NoQuorum False:VotersUnreachable True:NoQuorum");
     let message = &report(&scene, &alone, None, &Status::default()).conditions[2].message;
     assert!(message.contains("a1, a2") && message.contains("delete those Nodes"), "{message}");
+
+    // Before the DaemonSet has caught up, too.
+    scene.workloads[0].desired = 3;
+    assert!(summary(&scene, &alone).ends_with("True:NoQuorum"));
 }
 
 #[test]
