@@ -5,6 +5,7 @@
 
 mod asks;
 mod copies;
+mod custody;
 mod group;
 mod holdings;
 mod leases;
@@ -35,7 +36,7 @@ use self::sources::Sources;
 use crate::catalog::{BucketCommand, Change, Command, Outcome, Turnover};
 use crate::contacts::Contacts;
 use crate::uplink::{Answer, Ask, Down, Up};
-use crate::{Blob, Entry, Error, Key, Member, NodeId, RequestId, Result, Slot, Ticket, Time};
+use crate::{Error, Key, Member, NodeId, RequestId, Result, Slot, Ticket, Time};
 
 /// How often [`Leader::tick`] should be called.
 pub const TICK: Duration = Duration::from_millis(200);
@@ -281,48 +282,6 @@ impl Leader {
 
     fn in_grace(&self) -> bool {
         !self.expected.is_empty()
-    }
-
-    /// Whether every blob of the entry is held by a node that is up, or can be had from the bucket.
-    fn is_whole(&self, entry: &Entry, step: &Step) -> bool {
-        let held = |slot| !self.holdings.holders(slot).is_empty();
-        entry.blobs().all(|blob| {
-            step.catalog.blobs().slot(blob.digest).is_some_and(held) || self.in_bucket(blob, step)
-        })
-    }
-
-    fn in_bucket(&self, blob: Blob, step: &Step) -> bool {
-        step.catalog.backlog().is_saved(blob.digest) && self.recalls.outage().is_none()
-    }
-
-    /// Takes it that a node holds what it has put: waiters ask before its own report can be here.
-    fn credit(&mut self, node: NodeId, entry: &Entry, step: &Step) {
-        let slots = step.catalog.blobs().slots_of(entry);
-        if self.roster.is_up(node) {
-            slots.for_each(|slot| self.gain(node, slot, Urgency::Fresh));
-        } else {
-            self.retention.away_with(node, &slots.collect());
-        }
-    }
-
-    fn gain(&mut self, node: NodeId, slot: Slot, urgency: Urgency) {
-        let Some(seat) = self.roster.seat(node) else { return };
-        self.holdings.gain(&seat.member, slot);
-        self.retention.settled(slot);
-        self.copies.arrived(node, slot);
-        self.copies.examine(slot, urgency, &self.roster, &self.holdings);
-    }
-
-    fn lose(&mut self, node: NodeId, slot: Slot) {
-        self.holdings.lose(node, slot);
-        self.note_if_unheld(slot);
-        self.copies.examine(slot, Urgency::Repair, &self.roster, &self.holdings);
-    }
-
-    fn note_if_unheld(&mut self, slot: Slot) {
-        if self.holdings.holders(slot).is_empty() {
-            self.retention.unheld(slot);
-        }
     }
 
     fn upgrade(&mut self, step: &mut Step) {

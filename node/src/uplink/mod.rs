@@ -2,6 +2,7 @@
 //!
 //! Callers do not see leaders come and go: an ask is sent again to each, until it is answered.
 
+mod pending;
 mod search;
 mod session;
 
@@ -14,6 +15,7 @@ use tokio::time::Instant;
 use tpucache_core::uplink::{Answer, Ask, Up};
 use tpucache_core::{Error, Member, NodeId, RequestId, Result};
 
+use self::pending::Pending;
 pub use self::session::keep_linked;
 use crate::node::until;
 
@@ -77,15 +79,6 @@ pub struct Reply {
     /// A replica that has come this far reflects the answer.
     pub index: u64,
     pub answer: Answer,
-}
-
-/// An ask that stands. Dropping it withdraws the ask.
-pub struct Pending<'a> {
-    uplink: &'a Uplink,
-    id: RequestId,
-    reply: watch::Receiver<Option<Reply>>,
-    patience: Patience,
-    asked: Instant,
 }
 
 impl Default for Uplink {
@@ -264,57 +257,6 @@ impl Table {
         if self.outbox.as_ref().is_some_and(|outbox| outbox.try_send(message).is_err()) {
             self.outbox = None;
         }
-    }
-}
-
-impl Pending<'_> {
-    /// The next answer, with a refusal as an error. Safe to cancel.
-    pub async fn next(&mut self) -> Result<Reply> {
-        tokio::select! {
-            biased;
-            changed = self.reply.changed() => match changed.ok().and_then(|()| self.reply.borrow_and_update().clone()) {
-                Some(Reply { answer: Answer::Refused(error), .. }) => Err(error),
-                Some(reply) => Ok(reply),
-                None => Err(Error::unavailable("a retry of this request has taken its place")),
-            },
-            error = self.uplink.patience_runs_out(self.patience, self.asked) => Err(error),
-        }
-    }
-
-    /// Changes the ask and sends it again, unless it has ended.
-    pub fn amend(&self, change: impl FnOnce(&mut Ask)) {
-        let mut table = self.uplink.table.lock();
-        if let Some(standing) = self.standing(&mut table) {
-            change(&mut standing.ask);
-            let ask = standing.for_sending();
-            table.send(Up::Ask(self.id, ask));
-        }
-    }
-
-    /// Gives a lease back.
-    pub fn release(self) {
-        self.end(Up::Release(self.id));
-    }
-
-    fn end(&self, farewell: Up) {
-        let mut table = self.uplink.table.lock();
-        if self.standing(&mut table).is_some_and(|standing| standing.reply.receiver_count() == 1) {
-            table.asks.remove(&self.id);
-            table.send(farewell);
-        }
-    }
-
-    fn standing<'t>(&self, table: &'t mut Table) -> Option<&'t mut Standing> {
-        table
-            .asks
-            .get_mut(&self.id)
-            .filter(|standing| standing.reply.subscribe().same_channel(&self.reply))
-    }
-}
-
-impl Drop for Pending<'_> {
-    fn drop(&mut self) {
-        self.end(Up::Withdraw(self.id));
     }
 }
 
