@@ -8,14 +8,14 @@ IMAGE ?= tpucache:$(shell sed -n 's/^appVersion: //p' charts/*/Chart.yaml)
 # cargo has a job server of its own.
 unexport MAKEFLAGS
 
-.PHONY: build wheel image manifest lint test conformance e2e chaos limits demo bench clean
+.PHONY: build wheel image manifest lint test conformance e2e chaos heavy demo bench clean
 
 # The programs, and the Python package installed in .venv in editable form.
 build: $(VENV)/installed
 	cargo build --release --locked
 	cd python && VIRTUAL_ENV=$(VENV) $(BIN)/maturin develop --release --quiet
 
-wheel: $(VENV)/installed
+wheel: build
 	rm -rf target/wheels
 	cd python && $(BIN)/maturin build --release --quiet --interpreter $(BIN)/python
 
@@ -32,17 +32,19 @@ manifest: $(VENV)/installed
 
 lint: $(VENV)/installed
 	cargo fmt --all --check
-	PYO3_PYTHON=$(BIN)/python cargo clippy --workspace --all-targets --locked -- --deny warnings
+	PYO3_PYTHON=$(BIN)/python cargo clippy --release --workspace --all-targets --locked -- --deny warnings
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy --strict python/tpucache python/_tpucache_hook.py
 
+# The core is tested with overflow checks. All else shares what the release build has compiled.
 test: lint build
-	cargo test --locked
+	cargo test --locked --package tpucache-core
+	cargo test --locked --release --workspace --exclude tpucache-core --exclude tpucache-python
 	$(BIN)/pytest --numprocesses 2 tests --ignore tests/conformance --ignore tests/e2e
 
 # Slow checks against outside software, which they install under .tools.
-conformance: build wheel
+conformance: wheel
 	$(BIN)/pytest --numprocesses 2 tests/conformance
 
 # The chart and the image on real Kubernetes. KIND=NAME uses that kind cluster instead of our own.
@@ -53,9 +55,9 @@ e2e: image
 chaos: build
 	PYTHONPATH=tests $(BIN)/python -m chaos $(if $(SECONDS),--seconds $(SECONDS)) $(if $(SEED),--seed $(SEED))
 
-# The limits that are too slow or too large for `make test`.
-limits: build
-	$(BIN)/pytest -m heavy tests/limits tests/retention
+# What is too slow or too large for CI: the biggest limits, a long churn and the whole demo.
+heavy: build
+	$(BIN)/pytest -m heavy tests --ignore tests/e2e
 
 demo: build
 	PYTHONPATH=tests $(BIN)/python -m demo

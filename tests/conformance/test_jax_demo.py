@@ -36,6 +36,7 @@ def processes_of(scratch):
     return found
 
 
+@pytest.mark.heavy
 def test_the_demo_compiles_once_then_hits_and_splits_the_warm_up(demo, scratch):
     output = "\n".join(demo.finish(timeout=280))
 

@@ -1,4 +1,6 @@
-"""The plugin's essential tests, rerun with the built wheel on each version of JAX."""
+"""The plugin's essential tests, rerun with the built wheel on other versions of JAX."""
+
+from importlib import metadata
 
 import pytest
 
@@ -24,8 +26,11 @@ ESSENTIALS = (
 )
 globals().update({test.__name__: test for test in ESSENTIALS})
 
+# `make test` has run them all on the version that this Python gets.
+OTHER_VERSIONS = [version for version in PYTHONS if version != metadata.version("jax")]
 
-@pytest.fixture(scope="module", params=PYTHONS)
+
+@pytest.fixture(scope="module", params=OTHER_VERSIONS)
 def version(request):
     return request.param
 
