@@ -1,6 +1,7 @@
 """Fixtures that give a test real nodes, and show their logs when it fails."""
 
 import os
+import signal
 from collections.abc import Generator, Iterator
 
 import pytest
@@ -8,6 +9,9 @@ import pytest
 from harness import Cluster, Node, environment
 
 FAILED = pytest.StashKey[bool]()
+
+# A shell's background job ignores Ctrl-C, and so would every worker that a test interrupts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
