@@ -55,9 +55,9 @@ e2e: image
 chaos: build
 	PYTHONPATH=tests $(BIN)/python -m chaos $(if $(SECONDS),--seconds $(SECONDS)) $(if $(SEED),--seed $(SEED))
 
-# What is too slow or too large for CI: the biggest limits, a long churn and the whole demo.
+# What takes minutes or gigabytes: the biggest limits, and a long churn.
 heavy: build
-	$(BIN)/pytest -m heavy tests --ignore tests/e2e
+	$(BIN)/pytest -m heavy tests/limits tests/retention
 
 demo: build
 	PYTHONPATH=tests $(BIN)/python -m demo

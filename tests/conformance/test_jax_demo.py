@@ -10,6 +10,8 @@ import pytest
 
 from harness import REPOSITORY, wait_until
 
+pytestmark = pytest.mark.slow
+
 DEMO = "import runpy; runpy.run_module('demo', run_name='__main__')"
 
 
@@ -36,7 +38,6 @@ def processes_of(scratch):
     return found
 
 
-@pytest.mark.heavy
 def test_the_demo_compiles_once_then_hits_and_splits_the_warm_up(demo, scratch):
     output = "\n".join(demo.finish(timeout=280))
 

@@ -27,7 +27,8 @@ ESSENTIALS = (
 globals().update({test.__name__: test for test in ESSENTIALS})
 
 # `make test` has run them all on the version that this Python gets.
-OTHER_VERSIONS = [version for version in PYTHONS if version != metadata.version("jax")]
+*OLDER, NEWEST = (version for version in PYTHONS if version != metadata.version("jax"))
+OTHER_VERSIONS = [*(pytest.param(version, marks=pytest.mark.slow) for version in OLDER), NEWEST]
 
 
 @pytest.fixture(scope="module", params=OTHER_VERSIONS)

@@ -4,6 +4,8 @@ import itertools
 import shutil
 from functools import partial
 
+import pytest
+
 from faults.crash import Crashes
 from harness import blob_of, in_parallel, program, wait_until
 
@@ -65,6 +67,7 @@ def test_a_node_that_is_killed_in_a_start_a_put_a_replacement_or_a_removal_loses
     crashes.check_covered(PAGES, "fdatasync.*log", "pwrite.*committed", "unlink.*blobs")
 
 
+@pytest.mark.slow
 def test_a_node_that_is_killed_as_it_compacts_its_log_loses_nothing(node):
     # A few changes short of the 2,000 that bring on a snapshot.
     earlier, cache = [f"earlier/{number}" for number in range(1980)], node.client()
@@ -93,6 +96,7 @@ def test_a_node_that_is_killed_as_it_compacts_its_log_loses_nothing(node):
     crashes.check_covered("write.*snapshot", "rename.*snapshot", "fdatasync.*log")
 
 
+@pytest.mark.slow
 def test_a_node_that_is_killed_as_it_joins_and_fetches_carries_on(cluster, node):
     node.client().put("step", OLD)
     joiner = cluster.define()

@@ -45,6 +45,7 @@ def test_a_mirrors_replica_survives_a_restart_with_nobody_to_ask(trio, mirror, e
     assert mirror.client().get("kept") == program("kept")
 
 
+@pytest.mark.slow
 def test_a_hundred_mirrors_follow_one_leader_and_then_the_next(cluster, trio):
     mirrors = [cluster.define(join=trio).start(wait=False) for _ in range(100)]
     for mirror in mirrors:

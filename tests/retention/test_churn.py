@@ -12,7 +12,10 @@ BATCH = 250
 
 @pytest.mark.parametrize(
     ("warm_up", "entries"),
-    [(3000, 4000), pytest.param(30_000, 30_000, marks=pytest.mark.heavy)],
+    [
+        pytest.param(3000, 4000, marks=pytest.mark.slow),
+        pytest.param(30_000, 30_000, marks=pytest.mark.heavy),
+    ],
 )
 @pytest.mark.timeout(3600)
 def test_disk_and_memory_stay_flat(cluster, warm_up, entries):
