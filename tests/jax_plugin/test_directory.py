@@ -7,6 +7,9 @@ import pytest
 import tpucache
 from jax_plugin.processes import COMPILED, DIRECTORY, HIT, compiles, warnings_of
 
+# CI runs the essential ones among these in `make conformance`.
+pytestmark = pytest.mark.slow
+
 
 def test_a_hit_in_the_directory_is_copied_in(jax, node, tmp_path):
     assert jax.run(None, **{DIRECTORY: tmp_path}) == COMPILED

@@ -1,7 +1,12 @@
 """Modes, thresholds, dumps, host callbacks, and entries that do not load."""
 
+import pytest
+
 import tpucache
 from jax_plugin.processes import COMPILED, HIT, THRESHOLD, compiles, warnings_of
+
+# CI runs the essential ones among these in `make conformance`.
+pytestmark = pytest.mark.slow
 
 MIN_BYTES = "JAX_PERSISTENT_CACHE_MIN_ENTRY_SIZE_BYTES"
 
