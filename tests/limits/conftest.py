@@ -1,4 +1,4 @@
-"""Nodes under a cap on memory: the kernel refuses them more, and a node that is refused dies."""
+"""Nodes under a cap on memory, which their peak resident set must stay within."""
 
 import contextlib
 
@@ -7,8 +7,9 @@ import pytest
 from harness import MIB
 from limits.wire import Connection, connect
 
-# The cap counts each thread's stack in full, though little of it is ever touched.
-STACK = 2 * MIB + 64 * 1024
+# The kernel's limit stops a runaway. It counts each thread's stack in full, though little of it is
+# ever touched, and on a busy machine a node may start all 512 threads of its pool.
+STACKS = 600 * (2 * MIB + 64 * 1024)
 
 
 @pytest.fixture
@@ -16,11 +17,11 @@ def capped(cluster):
     """Starts nodes that may each use `memory` bytes, and must last the test within that."""
     caps = {}
 
-    def start(*flags, count=1, memory=96 * MIB, threads=48, descriptors=None):
+    def start(*flags, count=1, memory=96 * MIB, descriptors=None):
         nodes = [cluster.define(*flags) for _ in range(count)]
         for node in nodes:
             caps[node] = memory
-            node.rlimits = {"data": memory + threads * STACK, "core": 0}
+            node.rlimits = {"data": memory + STACKS, "core": 0}
             if descriptors:
                 node.rlimits["nofile"] = descriptors
             node.start()

@@ -41,7 +41,7 @@ def test_waiters_are_bounded_and_neither_their_wait_nor_their_going_holds_others
 
 
 def test_more_uploads_and_downloads_than_turns_all_succeed(capped):
-    (node,) = capped(memory=384 * MIB, threads=400)
+    (node,) = capped(memory=384 * MIB)
     cache = Client(node.tcp_addr)
 
     def round_trip(number):

@@ -31,7 +31,7 @@ def await_hang_ups(connections, what, timeout=30):
 
 @DOORS
 def test_uploads_that_stall_do_not_keep_others_out(capped, dial, door):
-    (node,) = capped(threads=320)
+    (node,) = capped()
     connections = [dial(getattr(node, door)) for _ in range(4)]
     for number in range(600):
         start_upload(connections[number % 4], f"stalled {number}")
@@ -58,7 +58,7 @@ def test_an_upload_that_stalls_is_ended_even_if_nobody_needs_its_turn(node, dial
 
 @DOORS
 def test_downloads_that_are_not_read_take_bounded_memory(capped, dial, door):
-    (node,) = capped(memory=384 * MIB, threads=128)
+    (node,) = capped(memory=384 * MIB)
     node.client().put("large", LARGE)
     request = framed(rpc.messages().GetRequest(key={"prefix": "large"}))
     connections = [dial(getattr(node, door), window=1024) for _ in range(4)]
@@ -116,7 +116,7 @@ OPENINGS = {
 def test_more_stalled_connections_than_descriptors_do_not_keep_others_out(
     cluster, capped, knock, opening
 ):
-    (node,) = capped(descriptors=512, threads=320)
+    (node,) = capped(descriptors=512)
     door, words = OPENINGS[opening]
 
     for _ in range(600):
@@ -129,7 +129,7 @@ def test_more_stalled_connections_than_descriptors_do_not_keep_others_out(
 
 
 def test_more_idle_hot_connections_than_threads_do_not_keep_others_out(capped, knock):
-    (node,) = capped(threads=560)
+    (node,) = capped()
 
     for _ in range(600):
         knock(node.addr, HOT_PREFACE)
