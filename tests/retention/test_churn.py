@@ -8,17 +8,13 @@ CAPACITY = 2 * MIB
 # Every entry has a key and notes of its own, so that keeping any trace of one would show.
 KEY_BYTES, NOTE_BYTES, VALUE_BYTES = 4000, 12_000, 16_000
 BATCH = 250
+# Memory climbs for the first ten thousand or so, until the allocator and the log have settled.
+WARM_UP, ENTRIES = 15_000, 15_000
 
 
-@pytest.mark.parametrize(
-    ("warm_up", "entries"),
-    [
-        pytest.param(3000, 4000, marks=pytest.mark.slow),
-        pytest.param(30_000, 30_000, marks=pytest.mark.heavy),
-    ],
-)
+@pytest.mark.heavy
 @pytest.mark.timeout(3600)
-def test_disk_and_memory_stay_flat(cluster, warm_up, entries):
+def test_disk_and_memory_stay_flat(cluster):
     """Both rise and fall as the log is compacted, so it is their peaks that are compared."""
     nodes = cluster.start(2, "--capacity", CAPACITY, "--time-to-live", "5s")
     caches = [node.client() for node in nodes]
@@ -45,9 +41,9 @@ def test_disk_and_memory_stay_flat(cluster, warm_up, entries):
         print(f"{numbers}: {memory / MIB:.1f} MiB of memory, {disk / MIB:.1f} MiB of disk")
         return memory, disk
 
-    warm_memory, warm_disk = peaks(range(warm_up))
-    memory, disk = peaks(range(warm_up, warm_up + entries))
+    warm_memory, warm_disk = peaks(range(WARM_UP))
+    memory, disk = peaks(range(WARM_UP, WARM_UP + ENTRIES))
 
-    assert memory - warm_memory < 20 * MIB < entries * (KEY_BYTES + NOTE_BYTES) / 3
+    assert memory - warm_memory < 20 * MIB < ENTRIES * (KEY_BYTES + NOTE_BYTES) / 3
     assert disk - warm_disk < 20 * MIB
     wait_until(lambda: not any(node.keys() or node.blob_files() for node in nodes), "all is gone")

@@ -66,8 +66,9 @@ def test_leader_changes_and_restarts_do_not_expire_what_is_in_use(cluster):
     for node in nodes:
         if node is not user:
             node.start(wait=False)
-    cluster.leader()
+    wait_until(lambda: hits() and user.status()["leader"], "the quorum is back")
     keeps(hits, "it is served once the quorum is back", 4)
+    wait_until(lambda: hits() and all(it["up"] for it in user.status()["nodes"]), "all are back")
 
     assert all(node.uids() == {"used": uid} for node in nodes)
 
