@@ -8,7 +8,6 @@ CAPACITY = 2 * MIB
 # Every entry has a key and notes of its own, so that keeping any trace of one would show.
 KEY_BYTES, NOTE_BYTES, VALUE_BYTES = 4000, 12_000, 16_000
 BATCH = 250
-# Memory climbs for the first ten thousand or so, until the allocator and the log have settled.
 WARM_UP, ENTRIES = 15_000, 15_000
 
 
