@@ -25,6 +25,10 @@ use tracing_subscriber::prelude::*;
 /// A TPU host has hundreds of cores, and they belong to the job.
 const THREADS: usize = 4;
 
+/// glibc's allocator keeps an arena for each thread that touches the disk, and they only grow.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A compilation cache for XLA that spans a cluster.
 #[derive(Parser)]
 #[command(version, after_help = "Exit status: 0 done, 1 not found, 2 usage, 3 any other failure.")]
