@@ -6,9 +6,18 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import fingerprint_rows, fleet_rows, jax_rows, read_rows, rendezvous_rows, report
+from . import (
+    fan_out_rows,
+    fingerprint_rows,
+    fleet_rows,
+    jax_rows,
+    read_rows,
+    rendezvous_rows,
+    report,
+)
 
 BENCHMARKS = {
+    **fan_out_rows.BENCHMARKS,
     **read_rows.BENCHMARKS,
     **fleet_rows.BENCHMARKS,
     **fingerprint_rows.BENCHMARKS,
@@ -23,7 +32,9 @@ def main() -> None:
         description="Measure tpucache beside its peers. A missed target is reported, not an error.",
     )
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of: {', '.join(BENCHMARKS)}")
-    names = parser.parse_args().names or list(BENCHMARKS)
+    parser.add_argument("--print-only", action="store_true", help="leave the manual as it is")
+    arguments = parser.parse_args()
+    names = arguments.names or list(BENCHMARKS)
     if unknown := [name for name in names if name not in BENCHMARKS]:
         parser.error(f"no benchmark {', '.join(unknown)}; there are: {', '.join(BENCHMARKS)}")
 
@@ -33,7 +44,8 @@ def main() -> None:
         print(f"measuring {name}", file=sys.stderr)
         with tempfile.TemporaryDirectory(prefix="tpucache-bench-") as scratch:
             lines = [report.cells(name, row) for row in BENCHMARKS[name](Path(scratch))]
-        report.update_page(name, lines, methods)
+        if not arguments.print_only:
+            report.update_page(name, lines, methods)
         table += lines
     print(report.for_terminal(table))
 

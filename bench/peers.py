@@ -4,13 +4,26 @@ import contextlib
 import json
 import re
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
 import valkey
 from valkey.utils import LIBVALKEY_AVAILABLE
 
 import outside
-from harness import Cluster, Process, free_address, wait_until
+from harness import Cluster, Host, Process, free_address, in_parallel, wait_until
+
+# One process, since a master could not change to another user in the hosts' user namespace.
+NGINX_CONF = """
+daemon off; master_process off; user root root; pid {root}/nginx.pid;
+events {{}}
+http {{
+    sendfile on; tcp_nopush on; access_log off;
+    client_body_temp_path {root}/tmp; proxy_temp_path {root}/tmp; fastcgi_temp_path {root}/tmp;
+    uwsgi_temp_path {root}/tmp; scgi_temp_path {root}/tmp;
+    server {{ listen 80; root {root}; }}
+}}
+"""
 
 
 class Valkey:
@@ -75,6 +88,36 @@ class Etcd:
         return None
 
 
-def _version(program: Path) -> str:
-    banner = subprocess.check_output([program, "--version"], text=True, timeout=30)
+class Nginx:
+    """Serves one value with sendfile on a host, for curl on another."""
+
+    def __init__(self, cluster: Cluster, host: Host, value: bytes) -> None:
+        self._bin = outside.conda("nginx", "nginx", "curl") / "bin"
+        self._root = cluster.directory / "nginx"
+        self._url, self._value = f"http://{host.ip}/value", value
+        self.name = f"nginx {_version(self._bin / 'nginx', '-v')}"
+        self._root.mkdir()
+        (self._root / "value").write_bytes(value)
+        (self._root / "nginx.conf").write_text(NGINX_CONF.format(root=self._root))
+        options = ("-p", self._root, "-c", "nginx.conf", "-e", "stderr")
+        cluster.spawn("nginx", self._bin / "nginx", *options, enter=host.enter)
+        wait_until((self._root / "nginx.pid").exists, "nginx listens")
+
+    def download(self, hosts: Sequence[Host]) -> float:
+        """The seconds that the slowest of the hosts takes, by curl's own clock."""
+
+        def seconds(host: Host) -> float:
+            curl = (self._bin / "curl", "--silent", "--fail", "--noproxy", "*", self._url)
+            output = ("--output", self._root / host.ip, "--write-out", "%{time_total}")
+            return float(subprocess.check_output([*host.enter, *curl, *output], timeout=300))
+
+        slowest = max(in_parallel(seconds, hosts))
+        for file in (self._root / host.ip for host in hosts):
+            assert file.read_bytes() == self._value
+            file.unlink()
+        return slowest
+
+
+def _version(program: Path, option: str = "--version") -> str:
+    banner = subprocess.check_output([program, option], stderr=subprocess.STDOUT, text=True)
     return str(re.findall(r"\d+\.\d+\.\d+", banner)[0])

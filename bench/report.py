@@ -7,16 +7,17 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from .row import Row, TimesFaster, Under, Unit, WithinTimes
+from .row import Never, Row, Target, TimesFaster, Under, Unit, WithinTimes
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "performance.md"
 GENERATED = re.compile(r"(?<=<!-- bench:start -->\n).*(?=<!-- bench:end -->)", re.DOTALL)
-HEADER = ("Benchmark", "What", "tpucache", "Peer", "Target", "Met")
+HEADER = ("Benchmark", "What", "tpucache", "Peer", "Ratio", "Must reach", "Goal")
 SCALES: dict[Unit, list[tuple[float, str]]] = {
     "seconds": [(1, " s"), (1e-3, " ms"), (1e-6, " µs")],
     "bytes": [(1e9, " GB"), (1e6, " MB"), (1e3, " KB")],
     "per second": [(1, "/s")],
     "cores": [(0.01, "% of a core")],
+    "count": [(1, "")],
 }
 
 Cells = Sequence[str]
@@ -24,20 +25,29 @@ Cells = Sequence[str]
 
 def cells(name: str, row: Row) -> Cells:
     peer = f"{row.peer.name}: {_quantity(row.peer.figure, row.unit)}" if row.peer else ""
-    return (f"`{name}`", row.what, _quantity(row.figure, row.unit), peer, *_verdict(row))
+    verdicts = (_verdict(row, target) if target else "" for target in (row.must, row.goal))
+    return (f"`{name}`", row.what, _quantity(row.figure, row.unit), peer, _ratio(row), *verdicts)
 
 
-def _verdict(row: Row) -> tuple[str, str]:
-    met = "yes" if row.met else "**no**"
-    match row.target:
+def _ratio(row: Row) -> str:
+    if not row.peer:
+        return ""
+    if isinstance(row.must, TimesFaster):
+        return f"{row.speedup:.2f}x as fast"
+    return f"{row.figure / row.peer.figure:.2f}x"
+
+
+def _verdict(row: Row, target: Target) -> str:
+    match target:
         case Under(limit):
-            return f"under {_quantity(limit, row.unit)}", met
+            wanted = f"under {_quantity(limit, row.unit)}"
         case TimesFaster(factor):
-            target = "no slower" if factor == 1 else f"{factor:g}x as fast"
-            return target, f"{met} ({row.speedup:.2f}x as fast)"
+            wanted = "as fast" if factor == 1 else f"{factor:g}x as fast"
         case WithinTimes(factor):
-            return f"at most {factor:g}x as long", f"{met} ({1 / row.speedup:.2f}x as long)"
-    return "", ""
+            wanted = f"within {factor:g}x"
+        case Never():
+            wanted = "none"
+    return f"{wanted}: {'yes' if row.meets(target) else '**no**'}"
 
 
 def _quantity(figure: float, unit: Unit) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-Unit = Literal["seconds", "bytes", "per second", "cores"]
+Unit = Literal["seconds", "bytes", "per second", "cores", "count"]
 
 
 @dataclass(frozen=True)
@@ -41,14 +41,23 @@ class WithinTimes:
 
 
 @dataclass(frozen=True)
+class Never:
+    """A target for a count: none at all."""
+
+
+Target = Under | TimesFaster | WithinTimes | Never
+
+
+@dataclass(frozen=True)
 class Row:
-    """One line of the table. A row without a target only informs."""
+    """One line of a table: what it `must` reach, and the `goal` beyond. Without, it informs."""
 
     what: str
     figure: float
     unit: Unit
     peer: Peer | None = None
-    target: Under | TimesFaster | WithinTimes | None = None
+    must: Target | None = None
+    goal: Target | None = None
 
     @property
     def speedup(self) -> float:
@@ -57,16 +66,16 @@ class Row:
         ratio = self.figure / self.peer.figure
         return ratio if self.unit == "per second" else 1 / ratio
 
-    @property
-    def met(self) -> bool | None:
-        match self.target:
+    def meets(self, target: Target) -> bool:
+        match target:
             case Under(limit):
                 return self.figure < limit
             case TimesFaster(factor):
                 return self.speedup >= factor
             case WithinTimes(factor):
                 return 1 / self.speedup <= factor
-        return None
+            case Never():
+                return self.figure == 0
 
 
 # It is given an empty scratch folder. Its docstring is its method, and goes into the manual.

@@ -1,6 +1,7 @@
 """A scratch folder with the nodes, workers and hosts that live in it, and their clean-up."""
 
 import itertools
+import re
 import shutil
 import sys
 import tempfile
@@ -110,6 +111,10 @@ class Cluster:
     def mirrors(self) -> list[Node]:
         voters = self.voters()
         return [node for node in self.running if node not in voters]
+
+    def elections(self) -> int:
+        """How many times a node has begun to lead, the founding included."""
+        return sum(len(re.findall(r"\bleading term=", node.log())) for node in self.nodes)
 
     def settle(self, among: Sequence[Node] | None = None, timeout: float = 60) -> Node:
         """Wait until the nodes are all up and fill every voter's seat. Returns their leader."""

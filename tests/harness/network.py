@@ -5,7 +5,6 @@ touched, and they vanish with the processes that hold them. Unix sockets are fil
 caller reaches as ever.
 """
 
-import json
 import subprocess
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -14,6 +13,10 @@ from .process import Process
 
 # Says when the namespace exists, then keeps it.
 HOLD = ("sh", "-c", "echo ready && exec cat")
+
+# What a slowed link lets through at once. More would hide the time that a chunk takes on each hop.
+BURST_SECONDS = 0.005
+LEAST_BURST_BYTES = 64 * 1024
 
 
 class Namespace:
@@ -61,13 +64,28 @@ class Host(Namespace):
 
     def throttle(self, rate: str | None) -> None:
         """Limit what the host receives to a rate such as "1mbit". None lifts the limit."""
-        queue = ["tbf", "rate", rate, "burst", "64kb", "latency", "50ms"] if rate else ["pfifo"]
+        queue = _token_bucket(rate, LEAST_BURST_BYTES) if rate else ["pfifo"]
         self._switch.run("tc", "qdisc", "replace", "dev", self._port, "root", *queue)
+
+    def set_link(self, megabits: int) -> None:
+        """Limit the host to so many Mbit/s in each direction."""
+        burst = max(LEAST_BURST_BYTES, round(megabits * 1e6 / 8 * BURST_SECONDS))
+        queue = _token_bucket(f"{megabits}mbit", burst)
+        self._switch.run("tc", "qdisc", "replace", "dev", self._port, "root", *queue)
+        self.run("tc", "qdisc", "replace", "dev", "eth0", "root", *queue)
+
+    def unplug(self) -> None:
+        """Pull the cable. The other hosts are told nothing."""
+        self._switch.ip_batch(f"link set {self._port} nomaster")
+
+    def plug_in(self) -> None:
+        self._switch.ip_batch(f"link set {self._port} master switch")
 
     def traffic(self) -> tuple[int, int]:
         """The bytes that the host has received, and sent."""
-        (link,) = json.loads(self.run("ip", "-json", "-stats", "link", "show", "eth0"))
-        return link["stats64"]["rx"]["bytes"], link["stats64"]["tx"]["bytes"]
+        interfaces = Path(f"/proc/{self.pid}/net/dev").read_text()
+        counters = interfaces.partition("eth0:")[2].split()
+        return int(counters[0]), int(counters[8])
 
     def ignore(self, others: Iterable["Host"]) -> None:
         """Silently drop all that comes from `others`, and nothing else."""
@@ -101,3 +119,7 @@ class Network:
     def close(self) -> None:
         for namespace in [*self.hosts, self._switch]:
             namespace.close()
+
+
+def _token_bucket(rate: str, burst_bytes: int) -> list[str]:
+    return ["tbf", "rate", rate, "burst", str(burst_bytes), "latency", "50ms"]
