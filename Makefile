@@ -15,7 +15,9 @@ build: $(VENV)/installed
 	cargo build --release --locked
 	cd python && VIRTUAL_ENV=$(VENV) $(BIN)/maturin develop --release --quiet
 
-wheel: build
+# One wheel in target/wheels, with the program in it. It needs this machine's glibc or a later one.
+wheel: $(BIN)/maturin
+	cargo build --release --locked --bin tpucache
 	rm -rf target/wheels
 	cd python && $(BIN)/maturin build --release --quiet --interpreter $(BIN)/python
 
@@ -41,11 +43,13 @@ lint: $(VENV)/installed
 test: lint build
 	cargo test --locked --package tpucache-core
 	cargo test --locked --release --workspace --exclude tpucache-core --exclude tpucache-python
-	$(BIN)/pytest --numprocesses 2 tests --ignore tests/conformance --ignore tests/e2e
+	$(BIN)/pytest --numprocesses 2 tests --ignore tests/conformance --ignore tests/e2e \
+		--ignore tests/packages
 
-# Slow checks against outside software, which they install under .tools.
-conformance: wheel
-	$(BIN)/pytest --numprocesses 2 tests/conformance
+# Slow checks against outside software, which they install under .tools, and of the packages.
+conformance: build
+	$(MAKE) wheel
+	$(BIN)/pytest --numprocesses 2 tests/conformance tests/packages
 
 # The chart and the image on real Kubernetes. KIND=NAME uses that kind cluster instead of our own.
 e2e: image
@@ -68,9 +72,12 @@ bench: build
 clean:
 	rm -rf target .venv .tools python/tpucache/*.so
 
-# An editable install leaves out the file that starts the JAX plugin.
-$(VENV)/installed: requirements-dev.txt python/tpucache_hook.pth
+$(BIN)/maturin:
 	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet 'maturin>=1.16,<2'
+
+# An editable install leaves out the file that starts the JAX plugin.
+$(VENV)/installed: requirements-dev.txt python/tpucache_hook.pth | $(BIN)/maturin
 	$(BIN)/pip install --quiet --requirement requirements-dev.txt
 	cp python/tpucache_hook.pth $(VENV)/lib/python*/site-packages/
 	touch $@

@@ -39,6 +39,15 @@ def pip_environment(name: str, *requirements: str, python: str | None = None) ->
     return _installed(name, (python, requirements), install) / "bin/python"
 
 
+def pip_folder(name: str, requirement: str) -> Path:
+    """A folder with one PyPI package for the running Python, without its dependencies."""
+
+    def install(folder: Path) -> None:
+        _run(sys.executable, "-m", "pip", "install", "-q", "--no-deps", "-t", folder, requirement)
+
+    return _installed(name, requirement, install)
+
+
 def python_to_mount(name: str, python: str, *requirements: str, warm_up: str) -> Path:
     """The prefix of a Python with these PyPI packages, which needs nothing else but glibc.
 
@@ -66,11 +75,7 @@ def add_wheel(python: Path, wheel: Path) -> None:
 
 def libtpu() -> Path:
     """libtpu.so, off every import path: it is for workload/without_network.sh alone to load."""
-
-    def install(directory: Path) -> None:
-        _run(sys.executable, "-m", "pip", "install", "-q", "--no-deps", "-t", directory, LIBTPU)
-
-    return _installed("libtpu", LIBTPU, install) / "libtpu/libtpu.so"
+    return pip_folder("libtpu", LIBTPU) / "libtpu/libtpu.so"
 
 
 def with_libtpu(*command: str | Path) -> list[str]:

@@ -2,22 +2,29 @@
 
 use std::fs;
 use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use serde_json::json;
+use tpucache_core::Time;
 use tpucache_proto::certs::{self, Authority};
 
-use crate::output::{line, parse_duration};
+use crate::files::draft_in;
+use crate::output::{Form, line};
+use crate::span::Span;
 
 const SECRET: u32 = 0o600;
 const PUBLIC: u32 = 0o644;
 
 #[derive(Args)]
 #[command(
-    after_help = "Run it again on the same folder to renew tls.crt. The CA and the tokens stay."
+    after_help = "Run it again on the same folder to renew tls.crt. The CA and the tokens stay.
+
+Examples:
+  tpucache certs secrets
+  tpucache certs secrets --host cache.example.com --valid-for 90d"
 )]
 pub struct Certs {
     /// Gets ca.crt, ca.key, tls.crt, tls.key, token and read-token
@@ -26,29 +33,36 @@ pub struct Certs {
     #[arg(long, value_name = "NAME")]
     host: Vec<String>,
     /// How long the certificate is valid
-    #[arg(long, value_name = "TIME", default_value = "1year", value_parser = parse_duration)]
-    valid_for: Duration,
+    #[arg(long, value_name = "TIME", default_value = "1year")]
+    valid_for: Span,
+    #[command(flatten)]
+    form: Form,
 }
 
 impl Certs {
     pub fn run(self) -> Result<()> {
-        let dir = &self.dir;
+        let (dir, Span(valid_for)) = (&self.dir, self.valid_for);
         ensure!(
-            self.valid_for <= Authority::LASTS,
+            valid_for <= Authority::LASTS,
             "--valid-for is over the ten years that the CA lasts"
         );
         fs::create_dir_all(dir).with_context(|| format!("cannot make {}", dir.display()))?;
-        let node = authority(dir)?.issue(&self.host, SystemTime::now(), self.valid_for)?;
+        let now = SystemTime::now();
+        let node = authority(dir)?.issue(&self.host, now, valid_for)?;
         write(dir, "tls.key", &node.key, SECRET)?;
         write(dir, "tls.crt", &node.certificate, PUBLIC)?;
         for name in ["token", "read-token"].into_iter().filter(|name| !dir.join(name).exists()) {
             write(dir, name, &format!("{}\n", certs::new_token()), SECRET)?;
         }
-        line(format!(
-            "Wrote {}. Nodes need all of it but ca.key; workers need ca.crt and a token.",
-            dir.display()
-        ))?;
-        Ok(())
+        let (dir, until) = (dir.display().to_string(), Time::from(now + valid_for));
+        self.form.print(
+            || json!({ "dir": dir, "valid_until_unix_ms": until.0 }),
+            || {
+                line(format!(
+                    "Wrote {dir}. Nodes need all of it but ca.key; workers need ca.crt and a token."
+                ))
+            },
+        )
     }
 }
 
@@ -67,9 +81,7 @@ fn authority(dir: &Path) -> Result<Authority> {
 /// In one step, since a node may be reading the folder.
 fn write(dir: &Path, name: &str, text: &str, mode: u32) -> Result<()> {
     let write = || {
-        let mut draft = tempfile::Builder::new()
-            .permissions(fs::Permissions::from_mode(mode))
-            .tempfile_in(dir)?;
+        let mut draft = draft_in(dir, mode)?;
         draft.write_all(text.as_bytes())?;
         draft.as_file().sync_all()?;
         draft.persist(dir.join(name))?;

@@ -7,14 +7,22 @@ use std::os::unix::ffi::OsStringExt;
 
 use anyhow::Result;
 use clap::Subcommand;
+use serde_json::json;
 use tpucache_client::{Client, Error};
 
-use crate::output::line;
+use crate::output::{Form, line};
 
-/// Keys and intermediates are unsigned 64-bit numbers, in decimal or with 0x in hexadecimal.
 #[derive(Subcommand)]
+#[command(after_help = "\
+Keys and intermediates are unsigned 64-bit numbers, in decimal or with 0x in hexadecimal.
+
+Examples:
+  tpucache fingerprint register-key 42 0xf00d
+  tpucache fingerprint register-value 0xf00d abc123
+  tpucache fingerprint lookup 42")]
 pub enum Fingerprint {
     /// Pair a key with an intermediate. The first key for an intermediate stays
+    #[command(after_help = "Examples:\n  tpucache fingerprint register-key 42 0xf00d")]
     RegisterKey {
         #[arg(value_parser = number)]
         key: u64,
@@ -22,18 +30,28 @@ pub enum Fingerprint {
         intermediate: u64,
     },
     /// Give an intermediate's key its value, and print whether that made a new pair
+    #[command(after_help = "Examples:\n  tpucache fingerprint register-value 0xf00d abc123")]
     RegisterValue {
         #[arg(value_parser = number)]
         intermediate: u64,
         value: OsString,
+        #[command(flatten)]
+        form: Form,
     },
     /// Print a key's value
+    #[command(after_help = "Examples:\n  tpucache fingerprint lookup 42")]
     Lookup {
         #[arg(value_parser = number)]
         key: u64,
+        #[command(flatten)]
+        form: Form,
     },
     /// Print the number of complete pairs
-    Count,
+    #[command(after_help = "Examples:\n  tpucache fingerprint count")]
+    Count {
+        #[command(flatten)]
+        form: Form,
+    },
 }
 
 impl Fingerprint {
@@ -41,26 +59,28 @@ impl Fingerprint {
         let table = client.fingerprints();
         match self {
             Fingerprint::RegisterKey { key, intermediate } => {
-                table.register_key(key, intermediate).await?
+                Ok(table.register_key(key, intermediate).await?)
             }
-            Fingerprint::RegisterValue { intermediate, value } => {
-                line(
-                    table.register_value(intermediate, value.into_vec().into()).await?.to_string(),
-                )?;
+            Fingerprint::RegisterValue { intermediate, value, form } => {
+                let new = table.register_value(intermediate, value.into_vec().into()).await?;
+                form.print(|| json!({ "registered": new }), || line(new.to_string()))
             }
-            Fingerprint::Lookup { key } => {
-                let value = table
-                    .lookup(key)
-                    .await?
-                    .ok_or_else(|| Error::NotFound(format!("no fingerprint for key {key}")))?;
-                match io::stdout().is_terminal() {
-                    true => line(value.escape_ascii().to_string())?,
-                    false => io::stdout().write_all(&[&value, &b"\n"[..]].concat())?,
-                }
+            Fingerprint::Lookup { key, form } => {
+                let missing = || Error::NotFound(format!("no fingerprint for key {key}"));
+                let value = table.lookup(key).await?.ok_or_else(missing)?;
+                form.print(
+                    || json!({ "text": str::from_utf8(&value).ok(), "hex": format!("{value:x}") }),
+                    || match io::stdout().is_terminal() {
+                        true => line(value.escape_ascii().to_string()),
+                        false => io::stdout().write_all(&[&value, &b"\n"[..]].concat()),
+                    },
+                )
             }
-            Fingerprint::Count => line(table.count().await?.to_string())?,
+            Fingerprint::Count { form } => {
+                let count = table.count().await?;
+                form.print(|| json!({ "count": count }), || line(count.to_string()))
+            }
         }
-        Ok(())
     }
 }
 

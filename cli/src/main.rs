@@ -1,29 +1,41 @@
-//! The `tpucache` program.
+//! The `tpucache` program: its commands, its runtime and its exit statuses.
 
 mod barrier;
 mod certs;
+mod completions;
+mod directory;
 mod entries;
+mod files;
 mod fingerprint;
+mod listing;
 mod output;
+mod progress;
 mod recover;
 mod run;
 mod serve;
+mod span;
 mod status;
 mod storage;
+mod values;
 
-use std::io::{ErrorKind, IsTerminal};
+use std::io::{self, ErrorKind};
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tpucache_client::{Client, Error, Options};
+use tpucache_logging::Logging;
 use tracing::level_filters::LevelFilter;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
 /// A TPU host has hundreds of cores, and they belong to the job.
 const THREADS: usize = 4;
+/// Uploads take up to 256, and the disk needs the rest.
+const BLOCKING_THREADS: usize = 300;
+
+const NOT_FOUND: u8 = 1;
+const USAGE: u8 = 2;
+const FAILURE: u8 = 3;
 
 /// glibc's allocator keeps an arena for each thread that touches the disk, and they only grow.
 #[global_allocator]
@@ -31,14 +43,25 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// A compilation cache for XLA that spans a cluster.
 #[derive(Parser)]
-#[command(version, after_help = "Exit status: 0 done, 1 not found, 2 usage, 3 any other failure.")]
+#[command(
+    version,
+    after_help = "Exit status: 0 done, 1 not found, 2 usage, 3 any other failure.
+
+Examples:
+  tpucache run -- python train.py
+  tpucache doctor
+  tpucache why --job nightly"
+)]
 struct Cli {
     /// The node to ask: unix:///PATH or HOST:PORT, or several with commas
     ///
     /// By default the socket of a `tpucache serve` without flags. Clients also read TPUCACHE_TOKEN
     /// or TPUCACHE_TOKEN_FILE, and TPUCACHE_CA_FILE, which turns on TLS.
-    #[arg(long, global = true, env = "TPUCACHE_ADDR")]
+    #[arg(long, global = true, env = "TPUCACHE_ADDR", help_heading = "Global options")]
     addr: Option<String>,
+
+    #[command(flatten)]
+    logging: Logging,
 
     #[command(subcommand)]
     command: Command,
@@ -46,24 +69,30 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run a cache node
-    Serve(Box<serve::Serve>),
     /// Run a command with the cache, starting a node for it if there is none
     Run(run::Run),
+    /// Run a cache node
+    Serve(Box<serve::Serve>),
+    /// Show the node and its cluster
+    Status(status::Status),
+    /// List the entries
+    Ls(listing::List),
+    /// Describe an entry, and say where it came from
+    Show(listing::Show),
     /// Store a file under a key
-    Put(entries::Put),
+    Put(values::Put),
     /// Fetch a key's value
-    Get(entries::Get),
+    Get(values::Get),
     /// Remove an entry, or all with a prefix
     Rm(entries::Remove),
     /// Keep an entry from being evicted or expiring
     Pin(entries::Pin),
     /// Let a pinned entry be evicted and expire again
     Unpin(entries::Pin),
-    /// List the entries
-    Ls(entries::List),
-    /// Show the node and its cluster
-    Status(status::Status),
+    /// Copy the programs of a JAX cache directory into the cache
+    Import(directory::Import),
+    /// Copy the cache's programs into a JAX cache directory
+    Export(directory::Export),
     /// Read and fill the fingerprint table
     #[command(subcommand)]
     Fingerprint(fingerprint::Fingerprint),
@@ -73,69 +102,90 @@ enum Command {
     Recover(recover::Recover),
     /// Make the TLS files and tokens for a cluster, or renew its certificate
     Certs(certs::Certs),
+    /// Print the script with which a shell completes commands and flags
+    Completions(completions::Completions),
 }
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
-    start_logging(matches!(cli.command, Command::Serve(_)));
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(THREADS);
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build();
-    let outcome = runtime.map_err(Into::into).and_then(|runtime| {
-        let outcome = runtime.block_on(dispatch(cli));
-        runtime.shutdown_background();
-        outcome
-    });
-    outcome.unwrap_or_else(|error| {
-        if error
-            .downcast_ref::<std::io::Error>()
-            .is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
-        {
+    let Cli { addr, logging, command } = Cli::parse();
+    let serving = matches!(command, Command::Serve(_));
+    logging.start(if serving { LevelFilter::INFO } else { LevelFilter::ERROR });
+    block_on(dispatch(command, options(addr))).unwrap_or_else(|error| {
+        if error.downcast_ref().map(io::Error::kind) == Some(ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;
         }
-        eprintln!("tpucache: {}", output::printable(&format!("{error:#}")));
+        match logging.is_json() {
+            true => tracing::error!("{error:#}"),
+            false => output::note(format!("{error:#}")),
+        }
         ExitCode::from(match error.downcast_ref() {
-            Some(Error::NotFound(_)) => 1,
-            Some(Error::InvalidArgument(_)) => 2,
-            _ => 3,
+            Some(Error::NotFound(_)) => NOT_FOUND,
+            Some(Error::InvalidArgument(_)) => USAGE,
+            _ => FAILURE,
         })
     })
 }
 
-async fn dispatch(cli: Cli) -> Result<ExitCode> {
+fn block_on(work: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(std::thread::available_parallelism().map_or(1, usize::from).min(THREADS))
+        .max_blocking_threads(BLOCKING_THREADS)
+        .enable_all()
+        .build()?;
+    let outcome = runtime.block_on(work);
+    runtime.shutdown_background();
+    outcome
+}
+
+fn options(addr: Option<String>) -> Options {
     let mut options = Options::from_env();
-    options.addr = cli.addr.filter(|addr| !addr.is_empty());
-    options.on_warning = Arc::new(|message| eprintln!("tpucache: {}", output::printable(message)));
+    options.addr = addr.filter(|addr| !addr.is_empty());
+    options.on_warning = Arc::new(|message| output::note(message));
+    options
+}
+
+async fn dispatch(command: Command, options: Options) -> Result<ExitCode> {
     let client = || Client::new(options.clone());
-    match cli.command {
+    match command {
         Command::Run(run) => return run.run(options).await,
         Command::Serve(serve) => serve.run().await,
+        Command::Status(status) => status.run(&client()?).await,
+        Command::Ls(list) => list.run(&client()?).await,
+        Command::Show(show) => show.run(&client()?).await,
         Command::Put(put) => put.run(&client()?).await,
         Command::Get(get) => get.run(&client()?).await,
         Command::Rm(remove) => remove.run(&client()?).await,
         Command::Pin(pin) => pin.run(&client()?, true).await,
         Command::Unpin(pin) => pin.run(&client()?, false).await,
-        Command::Ls(list) => list.run(&client()?).await,
-        Command::Status(status) => status.run(&client()?).await,
+        Command::Import(import) => import.run(&client()?).await,
+        Command::Export(export) => export.run(&client()?).await,
         Command::Fingerprint(fingerprint) => fingerprint.run(&client()?).await,
         Command::Barrier(barrier) => barrier.run(&client()?).await,
         Command::Recover(recover) => recover.run(&client()?).await,
         Command::Certs(certs) => certs.run(),
+        Command::Completions(completions) => completions.run(Cli::command()),
     }
     .map(|()| ExitCode::SUCCESS)
 }
 
-/// `TPUCACHE_LOG` is a level for tpucache's own lines, or a list such as `tpucache=debug,openraft=info`.
-fn start_logging(serving: bool) {
-    let own = |level| Targets::new().with_target("tpucache", level);
-    let setting = std::env::var("TPUCACHE_LOG").ok().filter(|setting| !setting.is_empty());
-    let chosen =
-        setting.and_then(|setting| setting.parse().map(own).ok().or_else(|| setting.parse().ok()));
-    let filter =
-        chosen.unwrap_or_else(|| own(if serving { LevelFilter::INFO } else { LevelFilter::ERROR }));
-    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
-    tracing_subscriber::registry()
-        .with(lines.with_ansi(std::io::stderr().is_terminal()))
-        .with(filter)
-        .init();
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check_examples(command: &clap::Command) {
+        let name = command.get_name();
+        let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+        let (_, examples) = help.split_once("Examples:\n").unwrap_or_else(|| panic!("{name}"));
+        assert!(examples.contains(name), "no example shows {name}");
+        for example in examples.lines() {
+            let words = example.split_whitespace().take_while(|word| !"<|>".contains(word));
+            Cli::try_parse_from(words).unwrap_or_else(|error| panic!("{example}: {error}"));
+        }
+        command.get_subcommands().for_each(check_examples);
+    }
+
+    #[test]
+    fn every_command_has_examples_that_parse() {
+        check_examples(&Cli::command());
+    }
 }

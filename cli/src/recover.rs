@@ -4,17 +4,24 @@ use std::io::{self, Write};
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use serde_json::{Value, json};
 use tpucache_client::Client;
 use tpucache_client::v1::RecoverResponse;
 use tpucache_core::Epoch;
 
-use crate::output::{age, line};
+use crate::output::{Form, age, line};
 
 #[derive(Args)]
+#[command(mut_arg("json", |json| json.requires("yes")))]
+#[command(after_help = "Examples:
+  tpucache recover
+  tpucache recover --yes --json")]
 pub struct Recover {
     /// Do not ask
     #[arg(short, long)]
     yes: bool,
+    #[command(flatten)]
+    form: Form,
 }
 
 impl Recover {
@@ -31,15 +38,28 @@ impl Recover {
             );
         }
         let recovery = client.recover(false).await?;
-        if self.yes {
-            explain(&recovery)?;
-        }
         let epoch = Epoch::from(recovery.epoch.unwrap_or_default());
-        Ok(line(format!(
-            "Epoch {epoch} has begun, with {} entries. The other nodes join it by themselves.",
-            recovery.entries
-        ))?)
+        self.form.print(|| as_json(&recovery, epoch), || {
+            if self.yes {
+                explain(&recovery)?;
+            }
+            line(format!(
+                "Epoch {epoch} has begun, with {} entries. The other nodes join it by themselves.",
+                recovery.entries
+            ))
+        })
     }
+}
+
+fn as_json(recovery: &RecoverResponse, epoch: Epoch) -> Value {
+    json!({
+        "epoch": epoch.to_string(),
+        "source": recovery.source,
+        "entries": recovery.entries,
+        "fingerprints": recovery.fingerprints,
+        "last_change_unix_ms": recovery.last_change_unix_ms,
+        "silent_nodes": recovery.silent_nodes,
+    })
 }
 
 fn explain(recovery: &RecoverResponse) -> io::Result<()> {

@@ -15,6 +15,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tpucache_client::{Client, Options};
 use tpucache_node::{Config, Daemon, InUse, host_name};
 
+use crate::output::note;
 use crate::storage::Storage;
 
 const TAKE_OVER_EVERY: Duration = Duration::from_millis(200);
@@ -22,8 +23,12 @@ const TAKE_OVER_EVERY: Duration = Duration::from_millis(200);
 const STARTING_WITHIN: Duration = Duration::from_secs(5);
 
 #[derive(Args)]
-#[command(after_help = "Example:\n  tpucache run -- python train.py")]
+#[command(after_help = "Examples:
+  tpucache run -- python train.py
+  tpucache run --capacity 50GiB -- python train.py --steps 100
+  tpucache run -- tpucache ls")]
 pub struct Run {
+    /// It gets TPUCACHE_ADDR, and its exit status is passed on
     #[arg(required = true, trailing_var_arg = true, allow_hyphen_values = true)]
     command: Vec<OsString>,
     #[command(flatten, next_help_heading = "For the node that is started if no address is set")]
@@ -47,7 +52,7 @@ impl Run {
                 belongs_to_another_run(&Client::new(options)?).await
             }
             Err(error) => {
-                eprintln!("tpucache: running without a cache: {error:#}");
+                note(format!("running without a cache: {error:#}"));
                 false
             }
         };
@@ -87,7 +92,7 @@ async fn take_over(config: &Config, daemon: &mut Option<Daemon>) -> Infallible {
         tokio::time::sleep(TAKE_OVER_EVERY).await;
         match Daemon::start(config.clone()).await {
             Err(error) if error.is::<InUse>() => continue,
-            Err(error) => eprintln!("tpucache: going on without a cache: {error:#}"),
+            Err(error) => note(format!("going on without a cache: {error:#}")),
             Ok(started) => *daemon = Some(started),
         }
         return std::future::pending().await;

@@ -2,7 +2,6 @@
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
@@ -13,12 +12,13 @@ use tpucache_client::Error;
 use tpucache_core::ClusterId;
 use tpucache_node::{Config, Daemon, INSPECTING_THREAD, Ports, host_name};
 
-use crate::output::parse_duration;
+use crate::span::Span;
 use crate::storage::Storage;
 
 #[derive(Args)]
 #[command(after_help = "Examples:
   tpucache serve
+  tpucache serve --capacity 100GiB --object-store gs://my-bucket/tpucache --log-format json
   tpucache serve --join cache-0:7701 --peer-listen 10.0.0.5:7701 --tls-dir /etc/tpucache")]
 pub struct Serve {
     #[command(flatten)]
@@ -38,7 +38,7 @@ pub struct Serve {
     /// What other nodes dial [default: the peer address, or the host name if that is 0.0.0.0]
     #[arg(long, env = "TPUCACHE_ADVERTISE", value_name = "ADDR", value_parser = peer_address)]
     advertise: Option<String>,
-    /// For /healthz and /readyz
+    /// For the status page, /metrics, /healthz and /readyz
     #[arg(long, env = "TPUCACHE_HTTP_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:7702", value_parser = listen_address)]
     http_listen: SocketAddr,
     /// For TensorFlow's GetTpuProgram, which is read-only and has neither TLS nor tokens
@@ -57,8 +57,9 @@ pub struct Serve {
     #[arg(long, env = "TPUCACHE_STABLE", value_parser = BoolishValueParser::new())]
     stable: bool,
     /// While this node leads, it forgets a node that has been away for this long
-    #[arg(long, env = "TPUCACHE_FORGET_AFTER", value_name = "TIME", default_value = "10m", value_parser = parse_duration)]
-    forget_after: Duration,
+    #[arg(long, env = "TPUCACHE_FORGET_AFTER", value_name = "TIME")]
+    #[arg(default_value_t = Span(Config::DEFAULT_FORGET_AFTER))]
+    forget_after: Span,
     /// Holds ca.crt, tls.crt and tls.key, which are reread when they change
     #[arg(long, env = "TPUCACHE_TLS_DIR", value_name = "DIR")]
     tls_dir: Option<PathBuf>,
@@ -122,7 +123,7 @@ impl Serve {
         });
         config.join = self.join.into_iter().filter(|address| !address.is_empty()).collect();
         config.cluster_id = self.cluster_id.filter(|id| !id.is_empty()).map(ClusterId);
-        config.forget_after = self.forget_after;
+        config.forget_after = self.forget_after.0;
         config.tls_dir = self.tls_dir;
         config.token_file = self.token_file;
         config.read_token_file = self.read_token_file;

@@ -1,5 +1,7 @@
 //! `tpucache status`.
 
+use std::io;
+
 use anyhow::{Context, Result};
 use clap::Args;
 use serde_json::{Value, json};
@@ -7,12 +9,15 @@ use tpucache_client::v1::{NodeStatus, Role, StatusResponse};
 use tpucache_client::{Attendance, Client};
 use tpucache_core::{Epoch, NodeId};
 
-use crate::output::{self, line};
+use crate::output::{self, Form, count, line};
 
 #[derive(Args)]
+#[command(after_help = "Examples:
+  tpucache status
+  tpucache status --addr cache-0:7700 --json")]
 pub struct Status {
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    form: Form,
 }
 
 impl Status {
@@ -28,11 +33,7 @@ impl Status {
             .iter()
             .find(|node| node.role() == Role::Leader)
             .map(|node| node.name.as_str());
-        if self.json {
-            Ok(output::json(&as_json(&status, me, leader))?)
-        } else {
-            print(&status, me, leader)
-        }
+        self.form.print(|| as_json(&status, me, leader), || print(&status, me, leader))
     }
 }
 
@@ -44,7 +45,7 @@ fn role(node: &NodeStatus) -> &'static str {
     }
 }
 
-fn print(status: &StatusResponse, me: &NodeStatus, leader: Option<&str>) -> Result<()> {
+fn print(status: &StatusResponse, me: &NodeStatus, leader: Option<&str>) -> io::Result<()> {
     line(format!("node      {} ({})", me.name, role(me)))?;
     line(match status.cluster.as_ref().zip(status.epoch) {
         Some((cluster, epoch)) => format!("cluster   {cluster}, epoch {}", Epoch::from(epoch)),
@@ -55,9 +56,10 @@ fn print(status: &StatusResponse, me: &NodeStatus, leader: Option<&str>) -> Resu
         leader.unwrap_or("none in reach, so only local hits are served")
     ))?;
     status.problem.iter().try_for_each(|problem| line(format!("problem   {problem}")))?;
-    line(format!("catalog   {} entries, {} fingerprints", status.entries, status.fingerprints))?;
+    let fingerprints = count(status.fingerprints, "fingerprint", "fingerprints");
+    line(format!("catalog   {}, {fingerprints}", count(status.entries, "entry", "entries")))?;
     let [used, capacity] = [status.used_bytes, status.capacity].map(output::size);
-    line(format!("store     {} blobs, {used} of {capacity}", status.blobs))?;
+    line(format!("store     {}, {used} of {capacity}", count(status.blobs, "blob", "blobs")))?;
     if let Some(bucket) = &status.object_store {
         let state = match bucket.pending {
             _ if !bucket.loaded => "being read".into(),
@@ -91,10 +93,7 @@ fn print(status: &StatusResponse, me: &NodeStatus, leader: Option<&str>) -> Resu
     if !status.groups.is_empty() {
         line("")?;
     }
-    Ok(status
-        .groups
-        .iter()
-        .try_for_each(|group| line(Attendance::from(group.clone()).to_string()))?)
+    status.groups.iter().try_for_each(|group| line(Attendance::from(group.clone()).to_string()))
 }
 
 fn as_json(status: &StatusResponse, me: &NodeStatus, leader: Option<&str>) -> Value {

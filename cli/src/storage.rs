@@ -1,7 +1,6 @@
 //! The flags that say what a node keeps and where, which `serve` and `run` have in common.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::Result;
 use bytesize::ByteSize;
@@ -9,7 +8,7 @@ use clap::Args;
 use tpucache_client::{Error, default_data_dir};
 use tpucache_node::Config;
 
-use crate::output::parse_duration;
+use crate::span::Span;
 
 #[derive(Args)]
 pub struct Storage {
@@ -17,11 +16,13 @@ pub struct Storage {
     #[arg(long, env = "TPUCACHE_DATA_DIR", value_name = "DIR")]
     data_dir: Option<PathBuf>,
     /// Space for programs, such as 500MB, 64MiB or 20Gi
-    #[arg(long, env = "TPUCACHE_CAPACITY", value_name = "SIZE", default_value = "20GiB", value_parser = size)]
-    capacity: u64,
+    #[arg(long, env = "TPUCACHE_CAPACITY", value_name = "SIZE", value_parser = size)]
+    #[arg(default_value_t = ByteSize(Config::DEFAULT_CAPACITY))]
+    capacity: ByteSize,
     /// While this node leads, it removes entries that go unused for this long; 0 is never
-    #[arg(long, env = "TPUCACHE_TIME_TO_LIVE", value_name = "TIME", default_value = "30d", value_parser = parse_duration)]
-    time_to_live: Duration,
+    #[arg(long, env = "TPUCACHE_TIME_TO_LIVE", value_name = "TIME")]
+    #[arg(default_value_t = Span(Config::DEFAULT_TIME_TO_LIVE))]
+    time_to_live: Span,
     /// Keeps entries and fingerprints beyond the cluster's life: gs://…, s3://… or file://…
     ///
     /// Give every node the same one. It is reached with the store's usual AWS_* or GOOGLE_* variables.
@@ -35,16 +36,16 @@ impl Storage {
         let data_dir = self.data_dir.map_or_else(default_data_dir, Ok)?;
         let url = self.object_store.filter(|url| !url.is_empty()).map(|url| url.parse());
         let mut config = Config::new(data_dir, name);
-        config.capacity = self.capacity;
-        config.time_to_live = Some(self.time_to_live).filter(|span| !span.is_zero());
+        config.capacity = self.capacity.0;
+        config.time_to_live = Some(self.time_to_live.0).filter(|span| !span.is_zero());
         config.object_store =
             url.transpose().map_err(|error| Error::invalid(format!("--object-store: {error}")))?;
         Ok(config)
     }
 }
 
-fn size(text: &str) -> Result<u64, String> {
-    let size = text.trim().parse::<ByteSize>();
-    size.map(|size| size.0)
+fn size(text: &str) -> Result<ByteSize, String> {
+    text.trim()
+        .parse()
         .map_err(|_| "expected a size such as 500MB, 64MiB or 20Gi, or a number of bytes".into())
 }

@@ -18,6 +18,7 @@ mod address;
 mod admin;
 mod claim;
 mod compile;
+mod describe;
 mod endpoint;
 mod failover;
 mod fingerprints;

@@ -44,6 +44,10 @@ pub struct Ports {
 }
 
 impl Config {
+    pub const DEFAULT_CAPACITY: u64 = 20 << 30;
+    pub const DEFAULT_FORGET_AFTER: Duration = Duration::from_secs(600);
+    pub const DEFAULT_TIME_TO_LIVE: Duration = Duration::from_secs(30 * 86_400);
+
     /// A node on its own, with a socket in its data directory and no port.
     pub fn new(data_dir: PathBuf, name: String) -> Config {
         Config {
@@ -52,12 +56,12 @@ impl Config {
             failure_domain: name.clone(),
             name,
             stable: false,
-            capacity: 20 << 30,
+            capacity: Config::DEFAULT_CAPACITY,
             ports: None,
             join: Vec::new(),
             cluster_id: None,
-            forget_after: Duration::from_secs(600),
-            time_to_live: Some(Duration::from_secs(30 * 86_400)),
+            forget_after: Config::DEFAULT_FORGET_AFTER,
+            time_to_live: Some(Config::DEFAULT_TIME_TO_LIVE),
             object_store: None,
             tls_dir: None,
             token_file: None,

@@ -11,6 +11,7 @@ mod restore;
 mod sealed;
 
 use std::io;
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -61,18 +62,17 @@ impl FromStr for BucketUrl {
     }
 }
 
-pub struct Bucket {
-    url: Url,
-    store: Arc<dyn ObjectStore>,
-    large_uploads: Semaphore,
-}
+impl BucketUrl {
+    /// The path of a `file://` URL.
+    pub fn folder(&self) -> Option<PathBuf> {
+        self.0.to_file_path().ok().filter(|_| self.0.scheme() == "file")
+    }
 
-impl Bucket {
-    /// Sends nothing: a node starts whether or not its bucket answers.
-    pub fn open(BucketUrl(url): BucketUrl) -> Result<Bucket> {
+    /// The objects under the URL. This sends nothing, and the caller bounds each request's time.
+    pub fn store(&self, max_retries: usize) -> Result<Arc<dyn ObjectStore>> {
+        let BucketUrl(url) = self;
         drop(Arc::unwrap_or_clone(tls::provider()).install_default());
-        // Whoever asks tries again, and each request is bounded where it is made.
-        let retry = RetryConfig { max_retries: 1, ..RetryConfig::default() };
+        let retry = RetryConfig { max_retries, ..RetryConfig::default() };
         let (timeout, generous) = (ClientConfigKey::Timeout, "1h");
         let store: Box<dyn ObjectStore> = match url.scheme() {
             "s3" => Box::new(
@@ -91,8 +91,22 @@ impl Bucket {
             ),
             _ => Box::new(LocalFileSystem::new().with_fsync(true)),
         };
-        let store = Arc::new(PrefixStore::new(store, Path::from_url_path(url.path())?));
-        Ok(Bucket { url, store, large_uploads: Semaphore::new(blobs::LARGE_AT_ONCE) })
+        Ok(Arc::new(PrefixStore::new(store, Path::from_url_path(url.path())?)))
+    }
+}
+
+pub struct Bucket {
+    url: Url,
+    store: Arc<dyn ObjectStore>,
+    large_uploads: Semaphore,
+}
+
+impl Bucket {
+    /// Sends nothing: a node starts whether or not its bucket answers.
+    pub fn open(url: BucketUrl) -> Result<Bucket> {
+        // One retry is enough, since whoever asks tries again.
+        let store = url.store(1)?;
+        Ok(Bucket { url: url.0, store, large_uploads: Semaphore::new(blobs::LARGE_AT_ONCE) })
     }
 
     pub fn url(&self) -> &str {

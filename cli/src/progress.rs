@@ -1,0 +1,28 @@
+//! Progress on standard error. It is drawn only on a terminal, and wiped when it is dropped.
+
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+const REDRAW_EVERY: Duration = Duration::from_millis(100);
+
+/// For work on a known number of bytes.
+pub fn bar(doing: &'static str, bytes: u64) -> ProgressBar {
+    let template = "{msg} [{wide_bar}] {bytes} of {total_bytes}, {bytes_per_sec}, {eta} left";
+    start(ProgressBar::new(bytes).with_message(doing), template)
+}
+
+/// For work that cannot tell how far it has got.
+pub fn spinner(doing: String) -> ProgressBar {
+    start(ProgressBar::new_spinner().with_message(doing), "{spinner} {msg}, {elapsed}")
+}
+
+fn start(bar: ProgressBar, template: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(template).expect("the templates above are valid");
+    let bar = bar.with_style(style.progress_chars("=> ")).with_finish(ProgressFinish::AndClear);
+    if !bar.is_hidden() {
+        bar.tick();
+        bar.enable_steady_tick(REDRAW_EVERY);
+    }
+    bar
+}
