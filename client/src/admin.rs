@@ -2,7 +2,8 @@
 
 use futures::TryStreamExt;
 use tpucache_core::{Epoch, NodeId, Result, limits};
-use tpucache_proto::v1::{self, ListRequest, RecoverRequest, ReportRequest, StatusRequest};
+use tpucache_proto::v1::{self, ActivityRequest, ListRequest};
+use tpucache_proto::v1::{RecoverRequest, ReportRequest, StatusRequest};
 
 use crate::Client;
 
@@ -19,6 +20,11 @@ impl Client {
                 .await?)
         });
         Ok(list.await?)
+    }
+
+    /// The biggest and the most used entries, the compiles under way, and the latest misses.
+    pub async fn activity(&self) -> Result<v1::ActivityResponse> {
+        self.unary(|mut grpc| async move { grpc.activity(ActivityRequest {}).await }).await
     }
 
     pub async fn status(&self) -> Result<v1::StatusResponse> {

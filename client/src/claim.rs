@@ -118,7 +118,7 @@ impl Client {
         mut on_wait: impl FnMut(&str),
     ) -> Result<Claim> {
         let hit = match key.has_session() {
-            true => self.find(key).await?,
+            true => self.uncounted().find(key).await?,
             false => self.find_nearby(Locator::Key(key.in_full()?)).await,
         };
         if let Some(found) = hit {

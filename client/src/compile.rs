@@ -119,8 +119,9 @@ impl Client {
         let outcome = async {
             let value = COMPILING.scope((), async { compile().await }).await?;
             value.sizes()?;
+            let took = started.elapsed();
             let winner =
-                if started.elapsed() >= store_after { self.store(key, &value).await } else { None };
+                if took >= store_after { self.store(key, &value, took).await } else { None };
             Ok(winner.unwrap_or_else(|| value.into_first()))
         };
         let outcome = Box::pin(outcome).await;
@@ -131,9 +132,9 @@ impl Client {
     }
 
     /// Returns another worker's value if that was first, so that all run the same bytes.
-    async fn store(&self, key: &Key, value: &Value) -> Option<Executable> {
-        match self.put_with(key, value, PutOptions { no_wait: true, ..PutOptions::default() }).await
-        {
+    async fn store(&self, key: &Key, value: &Value, took: Duration) -> Option<Executable> {
+        let notes = [("compile_seconds".into(), format!("{:.3}", took.as_secs_f64()))].into();
+        match self.put_with(key, value, PutOptions { no_wait: true, notes, replaces: None }).await {
             Ok(info) if !info.created => return Some(self.find(key).await.ok()??.executable),
             Ok(_) => self.shared.warned.store(false, Ordering::Relaxed),
             Err(error) => self.warn_once(&error.to_string()),

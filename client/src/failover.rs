@@ -6,28 +6,28 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Instant;
 
-use tonic::metadata::AsciiMetadataValue;
+use tonic::metadata::{AsciiMetadataValue, BinaryMetadataValue, MetadataMap};
 use tonic::service::Interceptor;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Channel;
 use tonic::{Request, Status};
 use tpucache_core::{Error, Result, limits};
-use tpucache_proto::status;
 use tpucache_proto::v1::cache_client::CacheClient;
 use tpucache_proto::v1::{LocalRequest, local_request, local_response};
+use tpucache_proto::{JOB_HEADER, UNCOUNTED_HEADER, status};
 
 use crate::Client;
 use crate::address::Address;
 use crate::endpoint::{AT_ONCE, Endpoint, Outage};
 
-pub type Grpc = CacheClient<InterceptedService<Channel, Bearer>>;
+pub type Grpc = CacheClient<InterceptedService<Channel, Headers>>;
 
 #[derive(Clone)]
-pub struct Bearer(Option<AsciiMetadataValue>);
+pub struct Headers(MetadataMap);
 
-impl Interceptor for Bearer {
+impl Interceptor for Headers {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
-        self.0.clone().map(|header| request.metadata_mut().insert("authorization", header));
+        request.metadata_mut().as_mut().extend(self.0.clone().into_headers());
         Ok(request)
     }
 }
@@ -81,7 +81,7 @@ impl Client {
     where
         F: Future<Output = Result<T, Failure>>,
     {
-        let bearer = self.bearer()?;
+        let headers = self.headers()?;
         let mut order: Vec<_> =
             self.shared.endpoints.iter().map(|endpoint| (endpoint.outage(), endpoint)).collect();
         order.sort_by_key(|(outage, _)| outage.as_ref().map(|outage| outage.hangs));
@@ -89,7 +89,7 @@ impl Client {
         for (mut outage, endpoint) in order {
             // A first failure that comes at once may only be the connection to an earlier process.
             for _ in 0..if outage.is_none() { 2 } else { 1 } {
-                let grpc = CacheClient::with_interceptor(endpoint.channel(), bearer.clone())
+                let grpc = CacheClient::with_interceptor(endpoint.channel(), headers.clone())
                     .max_decoding_message_size(limits::MESSAGE_BYTES);
                 let started = Instant::now();
                 let answer = tokio::select! {
@@ -170,16 +170,30 @@ impl Client {
         tokio::task::spawn_blocking(move || endpoint.ask(&request)).await.ok()?
     }
 
-    fn bearer(&self) -> Result<Bearer> {
+    fn headers(&self) -> Result<Headers> {
+        let mut headers = MetadataMap::new();
+        if let Some(bearer) = self.bearer()? {
+            headers.insert("authorization", bearer);
+        }
+        if let Some(job) = self.shared.options.job.as_deref().map(limits::job_name) {
+            headers.insert_bin(JOB_HEADER, BinaryMetadataValue::from_bytes(job.as_bytes()));
+        }
+        if self.uncounted {
+            headers.insert(UNCOUNTED_HEADER, AsciiMetadataValue::from_static("1"));
+        }
+        Ok(Headers(headers))
+    }
+
+    fn bearer(&self) -> Result<Option<AsciiMetadataValue>> {
         let token = self.shared.token.get()?;
         if token.is_empty() {
-            return Ok(Bearer(None));
+            return Ok(None);
         }
         let header = AsciiMetadataValue::try_from(format!("Bearer {token}"));
         let mut header = header
             .map_err(|_| Error::PermissionDenied("the token is not plain ASCII text".into()))?;
         header.set_sensitive(true);
-        Ok(Bearer(Some(header)))
+        Ok(Some(header))
     }
 
     fn hint(&self) -> &'static str {

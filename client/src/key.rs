@@ -144,7 +144,7 @@ impl Client {
     {
         let (sessions, mut client) = (&self.shared.sessions, self.clone());
         if let Some(name) = sessions.first_try(key)? {
-            match attempt(self.clone(), name).await {
+            match attempt(self.uncounted(), name).await {
                 Ok(None) => {}
                 // The miss cannot be confirmed, but the constants may still give a local hit.
                 Err(Error::Unavailable(_)) => client = self.impatient(),

@@ -30,6 +30,7 @@ mod options;
 mod read;
 mod token;
 mod value;
+mod why;
 mod write;
 
 use std::sync::Arc;
@@ -57,6 +58,7 @@ pub use self::write::{EntryInfo, PutOptions};
 pub struct Client {
     shared: Arc<Shared>,
     impatient: bool,
+    uncounted: bool,
 }
 
 struct Shared {
@@ -85,13 +87,18 @@ impl Client {
             warned: AtomicBool::new(false),
             options,
         };
-        Ok(Client { shared: Arc::new(shared), impatient: false })
+        Ok(Client { shared: Arc::new(shared), impatient: false, uncounted: false })
     }
 
     /// The same client, but failing at once while its node is known to hang or to have no leader.
     /// An outage then costs a job a few seconds in all, and not for each program.
     pub fn impatient(&self) -> Client {
-        Client { shared: self.shared.clone(), impatient: true }
+        Client { impatient: true, ..self.clone() }
+    }
+
+    /// The same client, but the node neither counts nor remembers its misses.
+    pub fn uncounted(&self) -> Client {
+        Client { uncounted: true, ..self.clone() }
     }
 
     fn warn(&self, message: &str) {

@@ -15,7 +15,7 @@ pub struct Options {
     pub ca_file: Option<PathBuf>,
     /// The same as PEM text, for a program that has it in no file. It goes before `ca_file`.
     pub ca: Option<String>,
-    /// Named on the entries and leases of this client.
+    /// Named on the entries, leases and misses of this client.
     pub job: Option<String>,
     /// Bytes of looked-up programs to keep. Zero keeps none.
     pub memory_limit: u64,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -122,6 +123,13 @@ impl Entry {
 
     pub fn size(&self) -> u64 {
         self.blobs().map(|blob| blob.size).sum()
+    }
+
+    /// By its note `compile_seconds`, or zero if that is absent or makes no sense.
+    pub fn compile_time(&self) -> Duration {
+        let seconds = self.notes.get("compile_seconds").and_then(|note| note.parse().ok());
+        let plausible = seconds.filter(|seconds| (0.0..=f64::from(u32::MAX)).contains(seconds));
+        plausible.map(Duration::from_secs_f64).unwrap_or_default()
     }
 
     pub fn cores(&self) -> u32 {

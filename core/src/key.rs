@@ -50,6 +50,13 @@ impl Key {
         &self.const_fingerprint
     }
 
+    /// `NAME`, if this is one of JAX's keys: `NAME-DIGEST`, with a SHA-256 in hex.
+    pub fn function(&self) -> Option<&str> {
+        let (name, digest) = self.prefix.rsplit_once('-')?;
+        (digest.len() == 64 && digest.bytes().all(|digit| digit.is_ascii_hexdigit()))
+            .then_some(name)
+    }
+
     /// The bytes in all of its parts.
     pub fn size(&self) -> u64 {
         (self.prefix.len() + self.session_handle.len() + self.const_fingerprint.len()) as u64

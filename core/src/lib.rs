@@ -13,12 +13,14 @@ mod ids;
 mod key;
 pub mod leader;
 pub mod limits;
+mod lookups;
 pub mod meeting;
 mod member;
 pub mod recovery;
 mod tally;
 mod time;
 pub mod uplink;
+pub mod why;
 
 pub use entry::{Blob, Entry, Locator, Notes, Program, ProgramRef, Programs, Target};
 pub use error::{Error, Result};

@@ -63,5 +63,14 @@ pub fn check_notes(notes: &Notes) -> Result<()> {
 
 /// Cuts text that is only read by people down to a size that is safe to keep and to log.
 pub fn abridge(text: &str) -> String {
-    text.chars().take(2000).collect()
+    abridge_to(2000, text)
+}
+
+/// A job's name as misses are filed under it.
+pub fn job_name(job: &str) -> String {
+    abridge_to(255, job)
+}
+
+pub(crate) fn abridge_to(characters: usize, text: &str) -> String {
+    text.chars().take(characters).collect()
 }

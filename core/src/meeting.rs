@@ -151,6 +151,9 @@ pub struct Attendance {
     pub missing: Vec<Rank>,
     /// The name of each node with the ranks that came through it.
     pub arrived: Vec<(String, Vec<Rank>)>,
+    /// How long it has been gathering. Only an overview says.
+    #[serde(default)]
+    pub waited: Duration,
 }
 
 impl fmt::Display for Attendance {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::NodeId;
 
 /// The newest version of the peer protocol and of the log's commands that this build speaks.
-pub const PROTOCOL: u32 = 1;
+pub const PROTOCOL: u32 = 2;
 /// The oldest that it still speaks.
 pub const OLDEST_PROTOCOL: u32 = 1;
 
@@ -23,4 +23,7 @@ pub struct Member {
     /// Whether it has been given an object store.
     #[serde(default)]
     pub has_bucket: bool,
+    /// Of tpucache.
+    #[serde(default)]
+    pub version: String,
 }

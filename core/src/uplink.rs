@@ -11,8 +11,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::catalog::{Command, Outcome};
 use crate::contacts::Contact;
+pub use crate::lookups::Lookups;
 use crate::meeting::{Arrival, Attendance, Stage, Verdict};
-use crate::{Blob, Digest, Error, Key, Locator, Member, NodeId, RequestId, Slots, Uid};
+use crate::why::{About, Cases};
+use crate::{Blob, Digest, Error, Key, Locator, Member, NodeId, RequestId, Slots, Time, Uid};
 
 /// How often a node pings its leader.
 pub const PING_EVERY: Duration = Duration::from_secs(1);
@@ -35,20 +37,17 @@ pub enum Up {
     Replayed,
     Ping {
         room: u64,
+        /// Since the node started.
         lookups: Lookups,
     },
-    /// Workers have had hits on these entries.
+    /// Workers have had so many more hits on these entries.
+    Hits(Vec<(Uid, u64)>),
+    /// The same in protocol 1.
     Used(Vec<Uid>),
+    Cases(Cases),
     CopyFailed(Digest),
     /// Why the node could not read from the bucket.
     BucketFailed(String),
-}
-
-/// How a node's lookups have ended since it started.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Lookups {
-    pub hits: u64,
-    pub misses: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -72,6 +71,10 @@ pub enum Ask {
     Arrive(Arrival),
     Attendance(String),
     Overview,
+    Compiles,
+    Cases(About),
+    /// The counts that are ahead of the catalog's: of one entry, or of all.
+    Hits(Option<Uid>),
     /// This node is stopping. Answers once it has nothing more to hand over.
     Leave,
 }
@@ -80,6 +83,8 @@ pub enum Ask {
 pub struct Claim {
     pub key: Key,
     pub worker: String,
+    #[serde(default)]
+    pub job: String,
     pub wait: bool,
     /// Whether an earlier leader granted the lease.
     pub granted: bool,
@@ -98,6 +103,8 @@ pub enum Down {
     /// The blobs that another node keeps. Any other may be a last copy.
     Spare(Slots),
     Contacts(Vec<Contact>),
+    /// The lookups on all nodes since this node was last told.
+    Counted(Lookups),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -124,6 +131,19 @@ pub enum Answer {
     Met(Verdict),
     Attendance(Attendance),
     Overview(Overview),
+    Compiles(Vec<Compile>),
+    Cases(Cases),
+    Hits(Vec<(Uid, u64)>),
+}
+
+/// A lease that is held.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Compile {
+    pub key: Key,
+    pub holder: String,
+    pub job: String,
+    pub since: Time,
+    pub waiters: u32,
 }
 
 /// The cluster as its leader sees it.
@@ -146,6 +166,20 @@ pub struct NodeReport {
     pub caught_up: bool,
     pub leaving: bool,
     pub lookups: Lookups,
+    #[serde(default)]
+    pub room: u64,
+}
+
+impl Up {
+    /// The message as a leader that speaks `protocol` can take it, if it can.
+    pub fn in_protocol(self, protocol: u32) -> Option<Up> {
+        match self {
+            _ if protocol >= 2 => Some(self),
+            Up::Hits(hits) => Some(Up::Used(hits.into_iter().map(|(uid, _)| uid).collect())),
+            Up::Cases(_) | Up::Ask(_, Ask::Compiles | Ask::Cases(_) | Ask::Hits(_)) => None,
+            _ => Some(self),
+        }
+    }
 }
 
 impl Answer {

@@ -23,7 +23,7 @@ use crate::secrets::{self, Secrets};
 use crate::serve::{Listeners, SocketFile};
 use crate::store::Store;
 use crate::uplink::{self, Patience};
-use crate::{damage, keeper, leader, log_outage, peer};
+use crate::{cases, damage, keeper, leader, log_outage, peer};
 
 /// A starting node waits this long to hear what it missed, and then serves what it had.
 const CATCH_UP_WITHIN: Duration = Duration::from_secs(2);
@@ -86,6 +86,7 @@ impl Daemon {
         node.spawn(keeper::keep(node.clone()));
         node.spawn(peer::save_contacts(node.clone()));
         node.spawn(secrets::rotate(node.clone()));
+        node.tasks.spawn(cases::save(node.clone()));
         if node.uplink.wait_for_leader(catch_up_by.saturating_duration_since(Instant::now())).await
         {
             // A round trip, after which the leader has taken in the replay and counts on this node.
@@ -180,8 +181,10 @@ fn assemble(
             capacity: config.capacity,
             protocol: PROTOCOL,
             has_bucket: bucket.is_some(),
+            version: env!("CARGO_PKG_VERSION").into(),
         },
         contacts: watch::Sender::new(contacts),
+        cases: cases::OwnCases::load(&dir),
         config,
         dir,
         secrets,

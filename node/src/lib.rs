@@ -4,6 +4,7 @@
 
 mod bucket;
 mod calls;
+mod cases;
 mod cluster;
 mod config;
 mod daemon;

@@ -10,6 +10,7 @@ use tpucache_core::contacts::Contacts;
 use tpucache_core::{Member, RequestId, Time};
 
 use crate::bucket::Bucket;
+use crate::cases::OwnCases;
 use crate::cluster::Cluster;
 use crate::config::Config;
 use crate::data_dir::DataDir;
@@ -37,6 +38,7 @@ pub struct Node {
     pub downloads: Downloads,
     pub bucket: Option<Bucket>,
     pub usage: Usage,
+    pub cases: OwnCases,
     /// Present while this node leads and has a quorum.
     pub tenure: watch::Sender<Option<Arc<Tenure>>>,
     /// Whether workers should be sent here.

@@ -90,6 +90,8 @@ impl From<&Listing> for v1::EntryInfo {
             cores: entry.cores(),
             created_unix_ms: entry.created.0,
             notes: entry.notes.clone(),
+            function: entry.key.function().unwrap_or_default().into(),
+            hits: 0,
         }
     }
 }
@@ -182,16 +184,28 @@ impl meet_request::Arrive {
 }
 
 impl From<Attendance> for v1::Group {
-    fn from(Attendance { name, size, missing, arrived }: Attendance) -> v1::Group {
+    fn from(Attendance { name, size, missing, arrived, waited }: Attendance) -> v1::Group {
         let arrived = arrived.into_iter().map(|(node, ranks)| v1::group::Party { node, ranks });
-        v1::Group { name, size, missing_ranks: missing, arrived: arrived.collect() }
+        v1::Group {
+            name,
+            size,
+            missing_ranks: missing,
+            arrived: arrived.collect(),
+            waited_ms: waited.as_millis() as u64,
+        }
     }
 }
 
 impl From<v1::Group> for Attendance {
-    fn from(v1::Group { name, size, missing_ranks, arrived }: v1::Group) -> Attendance {
+    fn from(v1::Group { name, size, missing_ranks, arrived, waited_ms }: v1::Group) -> Attendance {
         let arrived = arrived.into_iter().map(|party| (party.node, party.ranks));
-        Attendance { name, size, missing: missing_ranks, arrived: arrived.collect() }
+        Attendance {
+            name,
+            size,
+            missing: missing_ranks,
+            arrived: arrived.collect(),
+            waited: Duration::from_millis(waited_ms),
+        }
     }
 }
 

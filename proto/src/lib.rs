@@ -8,6 +8,7 @@ mod lookup;
 pub mod status;
 pub mod tls;
 pub mod token;
+mod why;
 
 pub use convert::{request_id, required};
 pub use lookup::Lookup;
@@ -25,6 +26,11 @@ pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors"
 
 /// The paths of the calls that the API marks as free of side effects.
 pub const READ_CALLS: &[&str] = include!(concat!(env!("OUT_DIR"), "/read_calls.rs"));
+
+/// The header that names a call's job.
+pub const JOB_HEADER: &str = "tpucache-job-bin";
+/// The header of a call whose miss is not to be counted.
+pub const UNCOUNTED_HEADER: &str = "tpucache-uncounted";
 
 /// The size of the pieces in which programs cross gRPC.
 pub const PIECE_BYTES: usize = 1 << 20;

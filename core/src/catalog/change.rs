@@ -36,6 +36,8 @@ pub enum Command {
     },
     /// These entries have been used.
     Touch(Vec<Uid>),
+    /// These entries have had so many hits in all.
+    Count(Vec<(Uid, u64)>),
     /// Removes each entry, from the bucket too, unless it has been pinned or used since that time.
     Expire(Vec<(Time, Uid)>),
     /// Forgets entries that have a blob which nobody holds, unless they have been pinned.
@@ -75,6 +77,7 @@ impl Command {
             | Command::Close(_)
             | Command::End { .. }
             | Command::Upgrade(_) => 1,
+            Command::Count(_) => 2,
         }
     }
 
@@ -85,6 +88,7 @@ impl Command {
             Command::Bucket(command) => command.weight() as usize,
             Command::Remove(key) | Command::Pin { key, .. } => key.size() as usize,
             Command::Touch(uids) | Command::Abandon(uids) => size_of_val(&uids[..]),
+            Command::Count(hits) => size_of_val(&hits[..]),
             Command::Expire(entries) => size_of_val(&entries[..]),
             Command::RemovePrefix(prefix) => prefix.len(),
             Command::RegisterValue { value, .. } => value.len(),

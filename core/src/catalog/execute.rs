@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::backlog::records;
-use super::{Catalog, Chore, Command, FingerprintRow, Listing, Outcome, Turnover, entries};
+use super::{Catalog, Chore, Command, Fate, FingerprintRow, Listing, Outcome, Turnover, entries};
 use crate::{Entry, Key, Time, Uid, limits};
 
 /// Why an entry leaves the catalog.
@@ -40,18 +40,23 @@ impl Catalog {
             }
             Command::Pin { key, pinned } => return Outcome::Pinned(self.pin(key, *pinned, at)),
             Command::Touch(uids) => uids.iter().for_each(|&uid| self.entries.touch(uid, at)),
+            Command::Count(hits) => {
+                self.hits.extend(
+                    hits.iter().copied().filter(|&(uid, _)| self.entries.get(uid).is_some()),
+                );
+            }
             Command::Expire(expired) => {
                 let why = self.housekeeping();
                 for &(used, uid) in expired {
                     if self.unpinned(uid).is_some_and(|listing| listing.used == used) {
-                        self.remove(uid, why, turnover);
+                        self.remove(uid, why, Some(Fate::Expired), turnover);
                     }
                 }
             }
             Command::Abandon(uids) => {
                 for &uid in uids {
                     if self.unpinned(uid).is_some() {
-                        self.remove(uid, Departure::Forgotten, turnover);
+                        self.remove(uid, Departure::Forgotten, Some(Fate::Unheld), turnover);
                     }
                 }
             }
@@ -113,7 +118,7 @@ impl Catalog {
         self.blobs.add_references(&listing, turnover);
         let why = self.housekeeping();
         for rival in rivals {
-            self.remove(rival, why, turnover);
+            self.remove(rival, why, None, turnover);
         }
         self.entries.insert(listing);
         let new_blobs = turnover.added[known..].iter().copied().map(Chore::Blob);
@@ -152,13 +157,25 @@ impl Catalog {
         uids: impl IntoIterator<Item = Uid>,
         turnover: &mut Turnover,
     ) -> Outcome {
-        let removed =
-            uids.into_iter().filter(|&uid| self.remove(uid, Departure::Removed, turnover));
+        let removed = uids
+            .into_iter()
+            .filter(|&uid| self.remove(uid, Departure::Removed, Some(Fate::Removed), turnover));
         Outcome::Removed(removed.count() as u64)
     }
 
-    pub(super) fn remove(&mut self, uid: Uid, why: Departure, turnover: &mut Turnover) -> bool {
+    /// An entry that is replaced has no fate to remember, since its key lives on.
+    pub(super) fn remove(
+        &mut self,
+        uid: Uid,
+        why: Departure,
+        fate: Option<Fate>,
+        turnover: &mut Turnover,
+    ) -> bool {
         let Some(listing) = self.entries.remove(uid) else { return false };
+        self.hits.remove(&uid);
+        if let Some(fate) = fate {
+            self.fates.note(&listing.entry.key, self.changed, fate);
+        }
         let known = turnover.dropped.len();
         self.blobs.drop_references(&listing, turnover);
         let blobs = turnover.dropped[known..].iter().map(|&(digest, _)| Chore::Blob(digest));

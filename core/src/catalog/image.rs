@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::rounds::SavedRounds;
 use super::{Answers, Backlog, BlobTable, Catalog, Entries, FingerprintRow, Fingerprints};
-use super::{Listing, Outcome, Rounds, Turnover};
-use crate::{Blob, OLDEST_PROTOCOL, RequestId, Slot, Time};
+use super::{Fate, Fates, Listing, Outcome, Rounds, Turnover};
+use crate::{Blob, Key, OLDEST_PROTOCOL, RequestId, Slot, Time, Uid};
 
 /// Cheap to take, since it shares the entries. Stored by the names of its fields.
 #[derive(Default, Serialize, Deserialize)]
@@ -14,6 +14,8 @@ pub struct Image {
     protocol: u32,
     changed: Time,
     listings: Vec<Listing>,
+    hits: Vec<(Uid, u64)>,
+    fates: Vec<(Key, Time, Fate)>,
     blobs: Vec<(Slot, Blob)>,
     next_slot: Slot,
     fingerprints: Vec<FingerprintRow>,
@@ -29,6 +31,8 @@ impl From<&Catalog> for Image {
             protocol: catalog.protocol,
             changed: catalog.changed,
             listings: catalog.entries.iter().cloned().collect(),
+            hits: catalog.hits.iter().map(|(&uid, &count)| (uid, count)).collect(),
+            fates: catalog.fates.iter().collect(),
             blobs,
             next_slot,
             fingerprints: catalog.fingerprints.rows().collect(),
@@ -43,6 +47,8 @@ impl From<Image> for Catalog {
     fn from(image: Image) -> Catalog {
         let mut catalog = Catalog {
             entries: Entries::default(),
+            hits: image.hits.into_iter().collect(),
+            fates: Fates::default(),
             blobs: BlobTable::restore(image.blobs, image.next_slot),
             fingerprints: Fingerprints::default(),
             backlog: image.backlog,
@@ -53,6 +59,9 @@ impl From<Image> for Catalog {
         };
         for listing in image.listings {
             catalog.insert(listing, &mut Turnover::default());
+        }
+        for (name, at, fate) in image.fates {
+            catalog.fates.note(&name, at, fate);
         }
         for row in image.fingerprints {
             catalog.fingerprints.insert(row);

@@ -7,26 +7,33 @@ mod bucket;
 mod change;
 mod entries;
 mod execute;
+mod fates;
 mod fingerprints;
 mod image;
 mod rounds;
+
+use std::collections::HashMap;
 
 pub use backlog::{Backlog, Chore, Serial};
 pub use blobs::{BlobTable, Turnover};
 pub use bucket::BucketCommand;
 pub use change::{Change, Command, Outcome};
 pub use entries::{Entries, Listing};
+pub use fates::{Fate, Fates};
 pub use fingerprints::{FingerprintRow, Fingerprints};
 pub use image::Image;
 pub use rounds::{Round, Rounds};
 
 use self::answers::Answers;
 use self::execute::Departure;
-use crate::{RequestId, Time, limits};
+use crate::{RequestId, Time, Uid, limits};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Catalog {
     entries: Entries,
+    /// Of the entries that have had any.
+    hits: HashMap<Uid, u64>,
+    fates: Fates,
     blobs: BlobTable,
     fingerprints: Fingerprints,
     backlog: Backlog,
@@ -45,6 +52,15 @@ impl Default for Catalog {
 impl Catalog {
     pub fn entries(&self) -> &Entries {
         &self.entries
+    }
+
+    /// An entry's hits on all nodes, up to half a minute ago.
+    pub fn hits(&self, uid: Uid) -> u64 {
+        self.hits.get(&uid).copied().unwrap_or_default()
+    }
+
+    pub fn fates(&self) -> &Fates {
+        &self.fates
     }
 
     pub fn blobs(&self) -> &BlobTable {
@@ -96,7 +112,7 @@ impl Catalog {
         }
         while self.weight() > limits::CATALOG_BYTES {
             let Some((_, least_used)) = self.entries.by_use().next() else { break };
-            self.remove(least_used, Departure::Forgotten, turnover);
+            self.remove(least_used, Departure::Forgotten, Some(Fate::CrowdedOut), turnover);
         }
         outcome
     }

@@ -75,6 +75,11 @@ impl Leader {
                 step.answer(ticket, attendance.map_or(Answer::Missing, Answer::Attendance));
             }
             Ask::Overview => step.answer(ticket, Answer::Overview(self.overview(step))),
+            Ask::Compiles => step.answer(ticket, Answer::Compiles(self.leases.longest_held())),
+            Ask::Cases(about) => {
+                step.answer(ticket, Answer::Cases(self.casebook.cases(&about, step.now)))
+            }
+            Ask::Hits(only) => step.answer(ticket, Answer::Hits(self.hits.ahead(only))),
             Ask::Leave => {
                 self.standing.insert(ticket, Standing::Leave);
                 self.roster.leave(ticket.node);

@@ -124,7 +124,7 @@ impl Group {
             arrived.into_iter().map(|(node, ranks)| (node_name(node), ranks)).collect();
         arrived.sort_by_key(|(_, ranks)| ranks[0]);
         let missing = (0..self.size).filter(|rank| !came.contains_key(rank)).collect();
-        Attendance { name: name.into(), size: self.size, missing, arrived }
+        Attendance { name: name.into(), size: self.size, missing, arrived, ..Attendance::default() }
     }
 
     /// The arrivals and their values, in rank order.

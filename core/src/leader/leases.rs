@@ -6,8 +6,10 @@ use lru::LruCache;
 
 use super::Step;
 use super::asks::Standing;
-use crate::uplink::{Answer, Claim};
-use crate::{Key, Ticket, Uid};
+use crate::uplink::{Answer, Claim, Compile};
+use crate::{Key, Ticket, Time, Uid};
+
+const LISTED: usize = 100;
 
 /// How an ask came to be withdrawn.
 #[derive(Clone, Copy, PartialEq)]
@@ -25,8 +27,9 @@ pub(super) struct Leases(HashMap<Key, Lease>);
 
 struct Lease {
     holder: Worker,
-    /// Their names, in a queue that any of them can leave at once.
-    waiters: LruCache<Ticket, String>,
+    since: Time,
+    /// A queue that any of them can leave at once.
+    waiters: LruCache<Ticket, Worker>,
     /// Whether a holder has died already. A compile that kills two is not passed on again.
     inherited: bool,
 }
@@ -34,6 +37,7 @@ struct Lease {
 struct Worker {
     ticket: Ticket,
     name: String,
+    job: String,
 }
 
 impl Lease {
@@ -48,13 +52,31 @@ impl Leases {
             if self.0.get(name).is_some_and(|lease| lease.holder.ticket == ticket))
     }
 
+    pub fn longest_held(&self) -> Vec<Compile> {
+        let mut leases = Vec::from_iter(&self.0);
+        leases.sort_by_key(|&(key, lease)| (lease.since, key));
+        let describe = |(key, lease): (&Key, &Lease)| Compile {
+            key: key.clone(),
+            holder: lease.holder.name.clone(),
+            job: lease.holder.job.clone(),
+            since: lease.since,
+            waiters: lease.waiters.len() as u32,
+        };
+        leases.into_iter().take(LISTED).map(describe).collect()
+    }
+
     pub fn claim(&mut self, name: Key, ticket: Ticket, claim: Claim, step: &mut Step) {
-        let worker = Worker { ticket, name: claim.worker };
+        let worker = Worker { ticket, name: claim.worker, job: claim.job };
         match self.0.get_mut(&name) {
             None => {
                 self.0.insert(
                     name,
-                    Lease { holder: worker, waiters: LruCache::unbounded(), inherited: false },
+                    Lease {
+                        holder: worker,
+                        since: step.now,
+                        waiters: LruCache::unbounded(),
+                        inherited: false,
+                    },
                 );
                 if !claim.granted {
                     step.answer(ticket, Answer::Granted);
@@ -62,7 +84,7 @@ impl Leases {
             }
             // It is compiling too, so it is the best one to inherit.
             Some(lease) if claim.granted => {
-                lease.waiters.put(ticket, worker.name);
+                lease.waiters.put(ticket, worker);
                 lease.waiters.demote(&ticket);
             }
             Some(lease) => {
@@ -71,7 +93,7 @@ impl Leases {
                     Answer::HeldBy { worker: lease.holder.name.clone(), waiting: claim.wait },
                 );
                 if claim.wait {
-                    lease.waiters.put(ticket, worker.name);
+                    lease.waiters.put(ticket, worker);
                 }
             }
         }
@@ -93,14 +115,13 @@ impl Leases {
         }
         if ending != Ending::Released
             && !lease.inherited
-            && let Some(heir) =
-                lease.waiters.pop_lru().map(|(ticket, name)| Worker { ticket, name })
+            && let Some((_, heir)) = lease.waiters.pop_lru()
         {
             step.answer(heir.ticket, Answer::Granted);
             for waiter in lease.queue() {
                 step.answer(waiter, Answer::HeldBy { worker: heir.name.clone(), waiting: true });
             }
-            (lease.holder, lease.inherited) = (heir, true);
+            (lease.holder, lease.since, lease.inherited) = (heir, step.now, true);
         } else {
             lease.queue().for_each(|waiter| step.answer(waiter, Answer::LetGo));
             self.0.remove(name);

@@ -185,13 +185,18 @@ impl Meetings {
         Some(self.groups.get(name)?.attendance(name, None, |node| roster.name(node)))
     }
 
-    pub fn longest_waiting(&self, roster: &Roster) -> Vec<Attendance> {
+    pub fn longest_waiting(&self, roster: &Roster, now: Time) -> Vec<Attendance> {
         let mut groups: Vec<_> = self.groups.iter().collect();
         groups.sort_by_key(|(_, group)| group.opened);
         groups
             .iter()
             .take(GROUPS_IN_OVERVIEW)
-            .filter_map(|(name, _)| self.attendance(name, roster))
+            .filter_map(|(name, group)| {
+                Some(Attendance {
+                    waited: now.since(group.opened),
+                    ..self.attendance(name, roster)?
+                })
+            })
             .collect()
     }
 

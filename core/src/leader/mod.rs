@@ -7,6 +7,7 @@ mod asks;
 mod copies;
 mod custody;
 mod group;
+mod hits;
 mod holdings;
 mod leases;
 mod meetings;
@@ -19,6 +20,7 @@ mod step;
 mod voters;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroUsize;
 use std::time::Duration;
 
 pub use step::{Effect, Step};
@@ -26,6 +28,7 @@ pub use voters::Reseating;
 
 use self::asks::Standing;
 use self::copies::{Copies, Urgency};
+use self::hits::Hits;
 use self::holdings::Holdings;
 use self::leases::{Ending, Leases};
 use self::meetings::Meetings;
@@ -36,6 +39,7 @@ use self::sources::Sources;
 use crate::catalog::{BucketCommand, Change, Command, Outcome, Turnover};
 use crate::contacts::Contacts;
 use crate::uplink::{Answer, Ask, Down, Up};
+use crate::why::Casebook;
 use crate::{Error, Key, Member, NodeId, RequestId, Result, Slot, Ticket, Time};
 
 /// How often [`Leader::tick`] should be called.
@@ -45,6 +49,8 @@ pub const TICK: Duration = Duration::from_millis(200);
 const GRACE: Duration = Duration::from_secs(3);
 /// Its predecessor has most likely died, and is back at once if it has not.
 const GRACE_FOR_PREDECESSOR: Duration = Duration::from_millis(300);
+
+const CASES: NonZeroUsize = NonZeroUsize::new(2048).unwrap();
 
 /// What a node knows when it becomes the leader.
 pub struct Succession {
@@ -69,6 +75,8 @@ pub struct Leader {
     meetings: Meetings,
     retention: Retention,
     recalls: Recalls,
+    hits: Hits,
+    casebook: Casebook,
     /// Why the bucket does not follow the catalog.
     bucket_problem: Option<String>,
     standing: BTreeMap<Ticket, Standing>,
@@ -95,6 +103,8 @@ impl Leader {
             expected: expected.collect(),
             retention: Retention::new(time_to_live, &roster, step),
             recalls: Recalls::default(),
+            hits: Hits::new(step.now),
+            casebook: Casebook::new(CASES),
             bucket_problem: None,
             roster,
             holdings: Holdings::default(),
@@ -160,10 +170,15 @@ impl Leader {
                 self.expected.remove(&node);
                 self.retry_deferred(step);
             }
+            Up::Hits(hits) => {
+                self.hits.add(&hits, step);
+                self.retention.used(hits.into_iter().map(|(uid, _)| uid).collect(), step);
+            }
+            Up::Cases(cases) => self.casebook.file(cases),
             Up::Used(uids) => self.retention.used(uids, step),
             Up::BucketFailed(why) => self.recalls.failed(why),
             Up::Ping { room, lookups } => {
-                if self.roster.pinged(node, room, lookups) {
+                if self.roster.pinged(node, room, lookups, step) {
                     self.copies.reconsider();
                 }
                 step.send(node, Down::Pong);
@@ -272,6 +287,7 @@ impl Leader {
         self.retry(impatient, step);
         if !self.in_grace() {
             self.retention.tick(&self.roster, step);
+            self.hits.tick(step);
             self.copies.tick(&self.roster, &self.holdings, step);
             self.dismiss_leavers(step);
             self.upgrade(step);

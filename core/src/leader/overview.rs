@@ -10,7 +10,7 @@ impl Leader {
         Overview {
             leader: Some(self.me),
             nodes: self.roster.seats().map(|seat| self.report(seat, step)).collect(),
-            groups: self.meetings.longest_waiting(&self.roster),
+            groups: self.meetings.longest_waiting(&self.roster, step.now),
             bucket_problem: self
                 .recalls
                 .outage()
@@ -34,6 +34,7 @@ impl Leader {
             caught_up: seat.is_staying() || seat.is_leaving(),
             leaving: seat.is_leaving(),
             lookups: seat.lookups,
+            room: seat.room,
         }
     }
 }

@@ -18,6 +18,8 @@ pub(super) struct Seat {
     /// Free bytes in its store, as last reported.
     pub room: u64,
     pub lookups: Lookups,
+    /// The cluster's lookups when it was last told of them. `None` until its first ping.
+    told_lookups: Option<Lookups>,
     /// The list of contacts that it was last sent, as (node, start, up, voter).
     told: Vec<(NodeId, u64, bool, bool)>,
 }
@@ -35,7 +37,14 @@ enum Presence {
 
 impl Seat {
     fn new(member: Member, presence: Presence) -> Seat {
-        Seat { member, presence, room: 0, lookups: Lookups::default(), told: Vec::new() }
+        Seat {
+            member,
+            presence,
+            room: 0,
+            lookups: Lookups::default(),
+            told_lookups: None,
+            told: Vec::new(),
+        }
     }
 
     pub fn is_up(&self) -> bool {
@@ -57,6 +66,8 @@ pub(super) struct Roster {
     voters: BTreeSet<NodeId>,
     forget_after: Duration,
     opened: Time,
+    /// On all nodes, while they were linked to this leader.
+    lookups: Lookups,
     /// Whether the nodes have yet to be told of a change.
     news: bool,
 }
@@ -71,7 +82,14 @@ impl Roster {
         let seat =
             |member: &Member| (member.id, Seat::new(member.clone(), Presence::Away { since: now }));
         let seats = known.iter().map(|contact| seat(&contact.member)).collect();
-        Roster { seats, voters, forget_after, opened: now, news: false }
+        Roster {
+            seats,
+            voters,
+            forget_after,
+            opened: now,
+            lookups: Lookups::default(),
+            news: false,
+        }
     }
 
     pub fn seat(&self, node: NodeId) -> Option<&Seat> {
@@ -145,9 +163,17 @@ impl Roster {
     }
 
     /// Returns whether the node has more room than before.
-    pub fn pinged(&mut self, node: NodeId, room: u64, lookups: Lookups) -> bool {
+    pub fn pinged(&mut self, node: NodeId, room: u64, lookups: Lookups, step: &mut Step) -> bool {
         let Some(seat) = self.seats.get_mut(&node) else { return false };
-        seat.lookups = lookups;
+        let before = std::mem::replace(&mut seat.lookups, lookups);
+        // What a first ping counts may have been told to an earlier leader.
+        if let Some(told) = seat.told_lookups {
+            self.lookups += lookups.since(before);
+            if self.lookups != told && seat.member.protocol >= 2 {
+                step.send(node, Down::Counted(self.lookups.since(told)));
+            }
+        }
+        seat.told_lookups = Some(self.lookups);
         std::mem::replace(&mut seat.room, room) < room
     }
 

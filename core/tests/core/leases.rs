@@ -4,7 +4,7 @@ use tpucache_core::{Key, RequestId, Uid};
 use crate::world::*;
 
 pub fn claim(name: &str, granted: bool) -> Ask {
-    Ask::Claim(Claim { key: key(name), worker: "w".into(), wait: true, granted })
+    Ask::Claim(Claim { key: key(name), worker: "w".into(), job: "j".into(), wait: true, granted })
 }
 
 fn held_by(node: u64) -> Option<Answer> {
@@ -83,7 +83,9 @@ fn a_put_that_loses_to_other_constants_gives_its_waiters_nothing() {
     let of = |handle: &str, constants: &str| {
         Key::new("p".into(), handle.into(), constants.into()).unwrap()
     };
-    let claim = |key| Ask::Claim(Claim { key, worker: "w".into(), wait: true, granted: false });
+    let claim = |key| {
+        Ask::Claim(Claim { key, worker: "w".into(), job: "j".into(), wait: true, granted: false })
+    };
     let mut world = World::with_nodes(2);
     let [_, waiter] =
         [(1, "a"), (2, "b")].map(|(node, session)| world.ask(node, claim(of(session, "new"))));

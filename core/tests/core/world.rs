@@ -37,6 +37,7 @@ pub fn member(id: u64) -> Member {
         capacity: CAPACITY,
         protocol: PROTOCOL,
         has_bucket: true,
+        version: "1.2.3".into(),
     }
 }
 

@@ -1,9 +1,11 @@
 //! What a node does for its workers, whichever transport they came by.
 
+mod activity;
 mod fingerprints;
 mod read;
 mod receive;
 mod status;
+mod why;
 mod write;
 
 use std::time::Duration;
@@ -13,12 +15,14 @@ use tpucache_core::uplink::{Answer, Ask};
 use tpucache_core::{Error, RequestId, Result, limits};
 
 pub use self::read::{InProcess, Opened, Parts};
+pub use self::why::Caller;
 pub use self::write::Put;
 use crate::node::{Node, new_request_id};
 use crate::uplink::{Patience, Reply, unexpected};
 
 /// Bounds a call even while leaders keep coming and going.
 const ANSWER_WITHIN: Duration = Duration::from_secs(9);
+const CONSULT_WITHIN: Duration = Duration::from_secs(1);
 
 impl Node {
     /// Asks the leader something that has one answer.
@@ -28,6 +32,17 @@ impl Node {
 
     pub async fn query(&self, ask: Ask, patience: Patience) -> Result<Reply> {
         self.ask(new_request_id(), ask, patience).await
+    }
+
+    /// Asks something that a report for people can do without, and so waits for no election.
+    async fn consult(&self, ask: Ask) -> Option<Answer> {
+        let asked = async {
+            let Reply { index, answer } =
+                self.query(ask, Patience::UpTo(Duration::ZERO)).await.ok()?;
+            drop(tokio::time::timeout(CONSULT_WITHIN / 2, self.replica.reach(index)).await);
+            Some(answer)
+        };
+        tokio::time::timeout(CONSULT_WITHIN, asked).await.ok()?
     }
 
     async fn catch_up(&self, index: u64) -> Result<()> {

@@ -9,6 +9,7 @@ use tpucache_core::uplink::{Answer, Ask, SILENCE};
 use tpucache_core::{Blob, Entry, Locator, Program, ProgramRef, Result};
 use tpucache_proto::{Lookup, v1};
 
+use super::Caller;
 use crate::node::{Node, blocking};
 use crate::store::{BlobFile, disk_error};
 use crate::uplink::{Patience, unexpected};
@@ -102,6 +103,16 @@ impl Node {
         parts: Parts,
         patience: Patience,
     ) -> Result<Opened> {
+        self.open_for(&Caller::default(), at, parts, patience).await
+    }
+
+    pub async fn open_for(
+        self: &Arc<Self>,
+        caller: &Caller,
+        at: &ProgramRef,
+        parts: Parts,
+        patience: Patience,
+    ) -> Result<Opened> {
         if let Some(opened) = self.open_locally(at, parts).await? {
             return Ok(opened);
         }
@@ -114,7 +125,7 @@ impl Node {
                 return Ok(opened);
             }
         }
-        self.usage.miss();
+        self.missed(caller, &at.entry);
         Err(at.entry.not_found())
     }
 
@@ -164,7 +175,7 @@ impl Node {
 
     /// Serves a program by reading all of it into memory.
     pub async fn read_whole(&self, opened: Opened) -> Result<Option<Program<Bytes>>> {
-        self.usage.hit(opened.entry.uid);
+        self.usage.hit(&opened.entry);
         let store = self.store.clone();
         blocking(move || {
             let read = |file: &BlobFile| {

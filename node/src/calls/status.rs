@@ -1,7 +1,5 @@
 //! The cluster as this node can describe it, with a leader or without.
 
-use std::time::Duration;
-
 use openraft::LogIdOptionExt;
 use openraft::async_runtime::WatchReceiver;
 use tpucache_core::contacts::Contact;
@@ -9,21 +7,14 @@ use tpucache_core::uplink::{Answer, Ask, NodeReport, Overview};
 use tpucache_proto::v1::{NodeStatus, ObjectStoreStatus, Role, StatusResponse};
 
 use crate::node::Node;
-use crate::uplink::{Patience, Reply};
-
-const OVERVIEW_WITHIN: Duration = Duration::from_secs(1);
 
 impl Node {
     pub async fn status(&self) -> StatusResponse {
-        let asked = async {
-            let Reply { index, answer } =
-                self.query(Ask::Overview, Patience::UpTo(Duration::ZERO)).await.ok()?;
-            drop(tokio::time::timeout(OVERVIEW_WITHIN / 2, self.replica.reach(index)).await);
-            if let Answer::Overview(overview) = answer { Some(overview) } else { None }
-        };
-        let overview = tokio::time::timeout(OVERVIEW_WITHIN, asked).await.ok().flatten();
         let Overview { leader, nodes, groups, bucket_problem } =
-            overview.unwrap_or_else(|| self.own_overview());
+            match self.consult(Ask::Overview).await {
+                Some(Answer::Overview(overview)) => overview,
+                _ => self.own_overview(),
+            };
         let describe = |report: NodeReport| {
             let Contact { member, up, voter } = report.contact;
             NodeStatus {
@@ -45,6 +36,10 @@ impl Node {
                 leaving: report.leaving,
                 hits: report.lookups.hits,
                 misses: report.lookups.misses,
+                saved_seconds: report.lookups.saved_seconds(),
+                version: member.version,
+                capacity: member.capacity,
+                room_bytes: report.room,
             }
         };
         let mut nodes: Vec<NodeStatus> = nodes.into_iter().map(describe).collect();
@@ -52,6 +47,7 @@ impl Node {
 
         let (cluster, epoch) = self.cluster.belonging().unzip();
         let problem = self.uplink.hindrance().map(|error| error.to_string());
+        let disk_free_bytes = self.store.disk().ok().map(|disk| disk.for_blobs());
         let (consensus, usage, catalog) =
             (self.cluster.current(), self.store.usage(), self.replica.read());
         let snapshot = consensus
@@ -75,6 +71,10 @@ impl Node {
             catalog_bytes: catalog.blobs().bytes(),
             hits: lookups.hits,
             misses: lookups.misses,
+            saved_seconds: lookups.saved_seconds(),
+            version: self.me.version.clone(),
+            inactive_workers: self.cases.inactive_workers(),
+            disk_free_bytes,
             object_store: backlog.url().map(|url| ObjectStoreStatus {
                 url: url.into(),
                 pending: backlog.count() as u64,
@@ -94,14 +94,15 @@ impl Node {
             let up = member.id == self.me.id;
             let contact =
                 Contact { member: member.clone(), up, voter: voters.contains(&member.id) };
-            let (blobs, lookups) = match up {
-                true => (self.store.usage().blobs, self.usage.lookups()),
+            let (blobs, room, lookups) = match up {
+                true => (self.store.usage().blobs, self.room(), self.usage.lookups()),
                 false => Default::default(),
             };
             NodeReport {
                 contact,
                 blobs,
                 lookups,
+                room,
                 last_copies: blobs,
                 caught_up: false,
                 leaving: false,

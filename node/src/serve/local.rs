@@ -145,7 +145,7 @@ fn answer(node: &Node, call: Call) -> Option<(Answer, Option<BlobFile>)> {
                 Some(file) => (Some(file.read_all().ok()?), None),
                 None => (Some(bytes::Bytes::new()), None),
             };
-            node.usage.hit(opened.entry.uid);
+            node.usage.hit(&opened.entry);
             Some((Answer::Opened(Opened { header: Some(opened.header()), inline }), file))
         }
     }

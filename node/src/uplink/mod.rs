@@ -54,6 +54,8 @@ pub struct Uplink {
 struct Table {
     asks: HashMap<RequestId, Standing>,
     outbox: Option<mpsc::Sender<Up>>,
+    /// The version that the leader speaks.
+    protocol: u32,
 }
 
 struct Standing {
@@ -202,7 +204,7 @@ impl Uplink {
         let mut table = self.table.lock();
         let asks = table.asks.iter_mut().map(|(&id, standing)| Up::Ask(id, standing.for_sending()));
         let replay: Vec<Up> = holdings().into_iter().chain(asks).chain([Up::Replayed]).collect();
-        table.outbox = Some(outbox);
+        (table.outbox, table.protocol) = (Some(outbox), leader.protocol);
         replay.into_iter().for_each(|message| table.send(message));
         self.state.send_replace(State::Linked(leader));
     }
@@ -254,6 +256,7 @@ impl State {
 
 impl Table {
     fn send(&mut self, message: Up) {
+        let Some(message) = message.in_protocol(self.protocol) else { return };
         if self.outbox.as_ref().is_some_and(|outbox| outbox.try_send(message).is_err()) {
             self.outbox = None;
         }

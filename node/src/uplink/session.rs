@@ -88,6 +88,7 @@ async fn speak(
             .replay(leader.clone(), outbox, || node.holdings(&catalog, node.store.digests()));
     }
     node.uplink.tell(|| node.usage.report());
+    node.uplink.tell(|| node.cases.replay());
     node.keeper.suspect(node.store.digests());
     tracing::info!(leader = leader.name, "following the leader");
 
@@ -99,6 +100,7 @@ async fn speak(
                 let ping = ping();
                 node.uplink.tell(|| Some(ping));
                 node.uplink.tell(|| node.usage.report());
+                node.uplink.tell(|| node.cases.report());
             }
         }
     }
@@ -121,6 +123,7 @@ async fn listen(
             Down::Copy { blob, repair } => {
                 node.spawn(transfer::copy(node.clone(), index, blob, repair))
             }
+            Down::Counted(more) => node.usage.counted_in_cluster(more),
             Down::Spare(slots) => node.keeper.set_spare(slots),
             Down::Contacts(list) => {
                 node.contacts.send_if_modified(|contacts| contacts.replace(list));

@@ -11,12 +11,13 @@ use tpucache_proto::v1::{ClaimRequest, ClaimResponse};
 
 use super::service::key;
 use super::{Responder, first};
-use crate::calls::Parts;
+use crate::calls::{Caller, Parts};
 use crate::node::{Node, new_request_id};
 use crate::uplink::{Patience, unexpected};
 
 pub(super) async fn run(
     node: Arc<Node>,
+    caller: Caller,
     mut requests: Streaming<ClaimRequest>,
     responder: Responder<ClaimResponse>,
 ) -> Result<()> {
@@ -24,14 +25,18 @@ pub(super) async fn run(
         return Err(Error::invalid("a claim must open with `start`"));
     };
     let key = key(start.key)?;
-    if let Some(hit) =
-        node.open_locally(&ProgramRef::first(Locator::Key(key.clone())), Parts::Executable).await?
-    {
+    let at = ProgramRef::first(Locator::Key(key.clone()));
+    if let Some(hit) = node.open_locally(&at, Parts::Executable).await? {
         responder.send(ClaimResponse { answer: Some(wire::Answer::Found(hit.entry.uid.0)) }).await;
         return Ok(());
     }
-    let claim =
-        Claim { key, worker: limits::abridge(&start.worker), wait: !start.no_wait, granted: false };
+    let claim = Claim {
+        key,
+        worker: limits::abridge(&start.worker),
+        job: caller.job.clone(),
+        wait: !start.no_wait,
+        granted: false,
+    };
     let mut pending =
         node.uplink.ask(new_request_id(), Ask::Claim(claim), Patience::new(start.impatient))?;
     let mut holds_lease = false;
@@ -43,7 +48,7 @@ pub(super) async fn run(
                 let ended = answer.is_final();
                 holds_lease = answer == Answer::Granted;
                 if matches!(answer, Answer::Granted | Answer::LetGo) {
-                    node.usage.miss();
+                    node.missed(&caller, &at.entry);
                 }
                 let answer = match answer {
                     Answer::Found(uid) => wire::Answer::Found(uid.0),

@@ -22,12 +22,13 @@ use tokio::sync::{Semaphore, mpsc};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::service::Routes;
 use tonic::{Status, Streaming};
-use tpucache_core::{Error, Result};
+use tpucache_core::{Error, Result, limits};
 use tpucache_proto::v1::cache_server::CacheServer;
-use tpucache_proto::{DESCRIPTORS, Io, required, status};
+use tpucache_proto::{DESCRIPTORS, Io, JOB_HEADER, UNCOUNTED_HEADER, required, status};
 
 use super::SPEAK_WITHIN;
 use super::turns::{Line, Turn};
+use crate::calls::Caller;
 use crate::node::Node;
 use crate::peer::within;
 
@@ -91,6 +92,15 @@ impl Server {
 /// The connection that a call came by.
 pub(super) fn line<T>(request: &tonic::Request<T>) -> Arc<Line> {
     request.extensions().get::<Arc<Turn>>().expect("the server has put it there").line.clone()
+}
+
+fn caller<T>(request: &tonic::Request<T>) -> Caller {
+    let headers = request.metadata();
+    let job = headers.get_bin(JOB_HEADER).and_then(|job| job.to_bytes().ok()).unwrap_or_default();
+    Caller {
+        job: limits::job_name(&String::from_utf8_lossy(&job)),
+        uncounted: headers.contains_key(UNCOUNTED_HEADER),
+    }
 }
 
 pub(super) fn routes(node: &Arc<Node>) -> anyhow::Result<Router> {

@@ -43,7 +43,7 @@ pub(super) async fn send_program(
     if header_only {
         return Ok(());
     }
-    node.usage.hit(opened.entry.uid);
+    node.usage.hit(&opened.entry);
     for file in Vec::from_iter(opened.files().cloned()) {
         let (chunks, per_piece) = (file.outline.chunks(), PIECE_BYTES / CHUNK_BYTES);
         for start in (0..chunks).step_by(per_piece) {

@@ -7,16 +7,17 @@ use futures::{StreamExt, stream};
 use tonic::{Request, Response, Status, Streaming};
 use tpucache_core::catalog::Command;
 use tpucache_core::uplink::{Answer, Ask};
+use tpucache_core::why::About;
 use tpucache_core::{Error, Key, Locator, ProgramRef, RequestId, Result, Uid, limits};
 use tpucache_proto::local::INLINE_BYTES;
 use tpucache_proto::v1::cache_server::Cache;
-use tpucache_proto::v1::{self, put_request, remove_request};
+use tpucache_proto::v1::{self, put_request, remove_request, why_request};
 use tpucache_proto::{request_id, required, status};
 
 use super::programs::{send_program, upload};
-use super::{Responses, claim, first, line, meet, respond};
+use super::{Responses, caller, claim, first, line, meet, respond};
 use crate::calls::{Parts, Put};
-use crate::node::{Node, new_request_id};
+use crate::node::{Node, new_request_id, now};
 use crate::recovery;
 use crate::serve::turns::Turns;
 use crate::uplink::Patience;
@@ -65,11 +66,12 @@ impl Cache for Service {
     type MeetStream = Responses<v1::MeetResponse>;
 
     async fn get(&self, request: Request<v1::GetRequest>) -> Reply<Self::GetStream> {
-        let (line, request) = (line(&request), request.into_inner());
+        let (line, caller, request) = (line(&request), caller(&request), request.into_inner());
         let parts = if request.executable_only { Parts::Executable } else { Parts::All };
         let (header_only, patience) = (request.header_only, Patience::new(request.impatient));
         let at = ProgramRef::try_from(request).map_err(status::encode)?;
-        let opened = self.node.open(&at, parts, patience).await.map_err(status::encode)?;
+        let opened =
+            self.node.open_for(&caller, &at, parts, patience).await.map_err(status::encode)?;
         let turn = match header_only || opened.size() <= INLINE_BYTES {
             true => None,
             false => Some(self.downloads.take(&line).await.map_err(status::encode)?),
@@ -88,7 +90,8 @@ impl Cache for Service {
                 .node
                 .describe(&Locator::Key(key(request.key)?), Patience::new(request.impatient))
                 .await?;
-            Ok((&listing).into())
+            let hits = self.node.fresh_hits(Some(listing.entry.uid)).await;
+            Ok(hits.describe(&self.node.replica.read(), &listing))
         })
         .await
     }
@@ -147,15 +150,19 @@ impl Cache for Service {
 
     async fn list(&self, request: Request<v1::ListRequest>) -> Reply<Self::ListStream> {
         let entries = self.node.list(&request.get_ref().prefix).await;
-        Ok(Response::new(stream::iter(entries).map(|listing| Ok((&listing).into())).boxed()))
+        let (node, hits) = (self.node.clone(), self.node.fresh_hits(None).await);
+        let describe = move |listing| Ok(hits.describe(&node.replica.read(), &listing));
+        Ok(Response::new(stream::iter(entries).map(describe).boxed()))
     }
 
     async fn claim(
         &self,
         request: Request<Streaming<v1::ClaimRequest>>,
     ) -> Reply<Self::ClaimStream> {
-        Ok(respond(|responder| claim::run(self.node.clone(), request.into_inner(), responder))
-            .await)
+        Ok(respond(|responder| {
+            claim::run(self.node.clone(), caller(&request), request.into_inner(), responder)
+        })
+        .await)
     }
 
     async fn register_key(
@@ -226,10 +233,37 @@ impl Cache for Service {
         Ok(Response::new(self.node.status().await))
     }
 
+    async fn activity(&self, _: Request<v1::ActivityRequest>) -> Reply<v1::ActivityResponse> {
+        Ok(Response::new(self.node.activity().await))
+    }
+
+    async fn why(&self, request: Request<v1::WhyRequest>) -> Reply<v1::WhyResponse> {
+        reply(async {
+            let about = match required(request.into_inner().about, "key or job")? {
+                why_request::About::Key(key) => About::Key(key.try_into()?),
+                why_request::About::Job(job) => About::Job(limits::job_name(&job)),
+            };
+            Ok(self.node.why(about).await)
+        })
+        .await
+    }
+
+    async fn report_misses(
+        &self,
+        request: Request<v1::ReportMissesRequest>,
+    ) -> Reply<v1::ReportMissesResponse> {
+        let (caller, reports) = (caller(&request), request.into_inner().reports);
+        reply(async {
+            let evidence = reports.into_iter().map(|report| report.into_evidence(now()));
+            let misses = self.node.explain(&caller, evidence.collect::<Result<Vec<_>>>()?);
+            Ok(v1::ReportMissesResponse { misses: misses.into_iter().map(Into::into).collect() })
+        })
+        .await
+    }
+
     async fn report(&self, request: Request<v1::ReportRequest>) -> Reply<v1::ReportResponse> {
-        let [worker, problem] = [&request.get_ref().worker, &request.get_ref().problem]
-            .map(|text| limits::abridge(text));
-        tracing::warn!(?worker, ?problem, "a worker cannot use the cache");
+        let v1::ReportRequest { worker, problem } = request.get_ref();
+        self.node.note_inactive(caller(&request), worker, problem);
         Ok(Response::new(v1::ReportResponse {}))
     }
 

@@ -1,0 +1,33 @@
+//! Telling the cache of misses, and asking it why they happened.
+
+use tpucache_core::{Result, limits};
+use tpucache_proto::v1::why_request::About;
+use tpucache_proto::v1::{self, ReportMissesRequest, WhyRequest};
+
+use crate::{Client, Key};
+
+impl Client {
+    /// The recent misses of a key on any node, and how the key stands now. The name of a
+    /// function stands for all of its keys.
+    pub async fn why_key(&self, key: &Key) -> Result<v1::WhyResponse> {
+        self.why(About::Key((&key.in_full()?).into())).await
+    }
+
+    /// The recent misses of a job on any node, and its workers that could not use the cache.
+    pub async fn why_job(&self, job: &str) -> Result<v1::WhyResponse> {
+        self.why(About::Job(limits::job_name(job))).await
+    }
+
+    /// For a worker that looks up by an [`uncounted`](Client::uncounted) client, because it knows
+    /// more of its misses than the node can see. Returns each with its reasons.
+    pub async fn report_misses(&self, reports: Vec<v1::MissReport>) -> Result<Vec<v1::Miss>> {
+        let request = &ReportMissesRequest { reports };
+        let call = self.unary(|mut grpc| async move { grpc.report_misses(request.clone()).await });
+        Ok(call.await?.misses)
+    }
+
+    async fn why(&self, about: About) -> Result<v1::WhyResponse> {
+        let request = &WhyRequest { about: Some(about) };
+        self.unary(|mut grpc| async move { grpc.why(request.clone()).await }).await
+    }
+}

@@ -1,0 +1,88 @@
+//! One reason for a miss, as a fact and as a sentence.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::limits;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Kind {
+    Threshold,
+    /// Something that only the worker knows.
+    Worker,
+    Arguments,
+    Program,
+    Versions,
+    Flags,
+    Options,
+    Topology,
+    Evicted,
+    Expired,
+    Removed,
+    NeverStored,
+    /// No reason for a miss, but how a key stands.
+    Stored,
+    #[serde(other)]
+    Other,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Kind::Threshold => "threshold",
+            Kind::Worker => "worker",
+            Kind::Arguments => "arguments",
+            Kind::Program => "program",
+            Kind::Versions => "versions",
+            Kind::Flags => "flags",
+            Kind::Options => "options",
+            Kind::Topology => "topology",
+            Kind::Evicted => "evicted",
+            Kind::Expired => "expired",
+            Kind::Removed => "removed",
+            Kind::NeverStored => "never_stored",
+            Kind::Stored => "stored",
+            Kind::Other => "other",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reason {
+    pub kind: Kind,
+    pub text: String,
+    /// For a difference: what differs, and its values in the nearest entry and in the miss.
+    pub subject: String,
+    pub was: Option<String>,
+    pub now: Option<String>,
+}
+
+impl Reason {
+    pub(super) fn new(kind: Kind, text: impl AsRef<str>) -> Reason {
+        let text = limits::abridge_to(1000, text.as_ref());
+        Reason { kind, text, subject: String::new(), was: None, now: None }
+    }
+}
+
+pub(super) fn ago(span: Duration) -> String {
+    let units =
+        [(86_400, "a day", "days"), (3600, "an hour", "hours"), (60, "a minute", "minutes")];
+    let seconds = span.as_secs();
+    let unit = units.into_iter().find(|&(length, ..)| seconds >= length);
+    let (length, one, many) = unit.unwrap_or((1, "a second", "seconds"));
+    match seconds / length {
+        0 | 1 => format!("{one} ago"),
+        count => format!("{count} {many} ago"),
+    }
+}
+
+/// Two figures, rounded down, so that a time under a threshold never prints as the threshold.
+pub(super) fn seconds(span: Duration) -> String {
+    let grain = match span.as_millis() {
+        0..100 => 1,
+        100..1000 => 10,
+        _ => 100,
+    };
+    format!("{} s", (span.as_millis() / grain * grain) as f64 / 1000.0)
+}
