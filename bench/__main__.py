@@ -8,16 +8,20 @@ from pathlib import Path
 
 from . import (
     fan_out_rows,
+    fetch_rows,
     fingerprint_rows,
     fleet_rows,
     jax_rows,
     read_rows,
     rendezvous_rows,
     report,
+    size_rows,
 )
 
 BENCHMARKS = {
     **fan_out_rows.BENCHMARKS,
+    **fetch_rows.BENCHMARKS,
+    **size_rows.BENCHMARKS,
     **read_rows.BENCHMARKS,
     **fleet_rows.BENCHMARKS,
     **fingerprint_rows.BENCHMARKS,

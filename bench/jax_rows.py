@@ -1,20 +1,54 @@
 """JAX processes with tpucache, beside JAX's shared cache directory and beside no cache."""
 
+import functools
+import json
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from harness import REPOSITORY, Cluster, Node
+from harness import REPOSITORY, Cluster, Node, in_parallel
 from harness.process import Variables
 
-from .row import Benchmark, Peer, Row, TimesFaster
-from .timing import interleaved
-from .workers import ask_all
+from .peers import jax_with_zstd
+from .row import Benchmark, Peer, Row, TimesFaster, WithinTimes
+from .timing import in_turns, medians
+from .workers import ask_all, sample_of
 
 WORKLOAD = REPOSITORY / "workload"
 BUCKETS = 10
 TRIVIAL_PROGRAMS = 300
+PHASES = ("tracing", "fetching", "loading")
 ON_CPU: Variables = {"JAX_PLATFORMS": "cpu"}
+
+
+def jax_warm_start(scratch: Path) -> Iterator[Row]:
+    """A new process makes the small GPT step ready to run (`workload/warm_start.py`), from its
+    host's node or from a local directory with zstd. This is a CPU executable, since a TPU's loads
+    only on a TPU. Tracing includes lowering, loading is XLA's `deserialize_executable`, and
+    fetching is all else in `compile()`, the cache key included. The median of 7 turns.
+    """
+
+    def start(node: Node | None, env: Variables) -> dict[str, float]:
+        worker = cluster.worker(node, WORKLOAD / "warm_start.py", "small", env=env)
+        (report,) = worker.finish(timeout=600)
+        return json.loads(report)
+
+    def warm_start(node: Node | None, env: Variables) -> list[float]:
+        report = start(node, env)
+        assert report["hits"] == 1, "the step was compiled again"
+        return [sum(report[phase] for phase in PHASES), *(report[phase] for phase in PHASES)]
+
+    with Cluster() as cluster:
+        cluster.start(3)
+        directory = {**jax_with_zstd(), "JAX_COMPILATION_CACHE_DIR": scratch}
+        caches = [(cluster.voters()[-1], jax_with_zstd()), (None, directory)]
+        in_parallel(lambda cache: start(*cache), caches)
+        starts = (functools.partial(warm_start, *cache) for cache in caches)
+        ours, theirs = map(medians, in_turns(*starts, turns=7))
+    whole, *phases = (Peer("JAX's cache directory", seconds) for seconds in theirs)
+    yield Row("warm start of the GPT step", ours[0], "seconds", whole, TimesFaster(1))
+    for phase, seconds, peer in zip(PHASES, ours[1:], phases, strict=True):
+        yield Row(f"of that, {phase}", seconds, "seconds", peer)
 
 
 def jax_warm_up(scratch: Path) -> Iterator[Row]:
@@ -58,27 +92,28 @@ def jax_warm_up(scratch: Path) -> Iterator[Row]:
 
 
 def jax_trivial(scratch: Path) -> Iterator[Row]:
-    """Two JAX processes each compile and run the same 300 one-line programs
-    (`workload/trivial.py`), all too quick to be stored, 30 at a time. With tpucache they use the
-    two nodes of three that do not lead, so that every lookup crosses to the leader. The median of
-    the 10 batches, times 10.
+    """A new JAX process compiles and runs 300 one-line programs (`workload/trivial.py`), all too
+    quick to be stored. Its node, one of three, does not lead, so every lookup crosses to the
+    leader. It takes turns with a process that has no cache, 5 programs at a time, and all the turns
+    are added up.
     """
-    turns = 10
-    batch = TRIVIAL_PROGRAMS // turns
+    batch = 5
     with Cluster() as cluster:
         cluster.start(3)
-        cached, plain = (
-            [cluster.worker(node, WORKLOAD / "trivial.py", env=ON_CPU) for node in nodes]
-            for nodes in (cluster.voters()[1:], [None, None])
-        )
-        ask_all(cached + plain, "1")  # The first compile also starts XLA.
-        ours, theirs = interleaved(
-            lambda: max(map(float, ask_all(cached, str(batch)))),
-            lambda: max(map(float, ask_all(plain, str(batch)))),
-            turns=turns,
-        )
-    what = f"two JAX processes, {TRIVIAL_PROGRAMS} trivial programs"
-    yield Row(what, ours * turns, "seconds", Peer("no cache", theirs * turns))
+        follower = cluster.voters()[-1]
+        workers = [
+            cluster.worker(node, WORKLOAD / "trivial.py", env=ON_CPU) for node in (follower, None)
+        ]
+        ask_all(workers, "0")  # Both have imported JAX.
+        batches = (sample_of(worker, str(batch)) for worker in workers)
+        ours, theirs = map(sum, in_turns(*batches, turns=TRIVIAL_PROGRAMS // batch))
+        assert follower.status()["misses"] > 0, "the plugin was not at work"
+    what = f"cold start, {TRIVIAL_PROGRAMS} trivial programs"
+    yield Row(what, ours, "seconds", Peer("JAX with no cache", theirs), WithinTimes(1.05))
 
 
-BENCHMARKS: dict[str, Benchmark] = {"jax-warm-up": jax_warm_up, "jax-trivial": jax_trivial}
+BENCHMARKS: dict[str, Benchmark] = {
+    "jax-warm-start": jax_warm_start,
+    "jax-trivial": jax_trivial,
+    "jax-warm-up": jax_warm_up,
+}

@@ -1,7 +1,9 @@
 """The servers that tpucache is measured against, from conda-forge, each set up at its best."""
 
 import contextlib
+import gzip
 import json
+import os
 import re
 import subprocess
 from collections.abc import Sequence
@@ -11,14 +13,15 @@ import valkey
 from valkey.utils import LIBVALKEY_AVAILABLE
 
 import outside
-from harness import Cluster, Host, Process, free_address, in_parallel, wait_until
+from harness import REPOSITORY, Cluster, Host, Process, free_address, in_parallel, wait_until
+from harness.process import Variables
 
 # One process, since a master could not change to another user in the hosts' user namespace.
 NGINX_CONF = """
 daemon off; master_process off; user root root; pid {root}/nginx.pid;
 events {{}}
 http {{
-    sendfile on; tcp_nopush on; access_log off;
+    sendfile on; tcp_nopush on; access_log off; gzip_static on;
     client_body_temp_path {root}/tmp; proxy_temp_path {root}/tmp; fastcgi_temp_path {root}/tmp;
     uwsgi_temp_path {root}/tmp; scgi_temp_path {root}/tmp;
     server {{ listen 80; root {root}; }}
@@ -89,33 +92,45 @@ class Etcd:
 
 
 class Nginx:
-    """Serves one value with sendfile on a host, for curl on another."""
+    """Serves one value with sendfile on a host, for curl on another. It may be `gzipped` too."""
 
-    def __init__(self, cluster: Cluster, host: Host, value: bytes) -> None:
+    def __init__(self, cluster: Cluster, host: Host, value: bytes, gzipped: bool = False) -> None:
         self._bin = outside.conda("nginx", "nginx", "curl") / "bin"
         self._root = cluster.directory / "nginx"
         self._url, self._value = f"http://{host.ip}/value", value
         self.name = f"nginx {_version(self._bin / 'nginx', '-v')}"
         self._root.mkdir()
         (self._root / "value").write_bytes(value)
+        if gzipped:
+            (self._root / "value.gz").write_bytes(gzip.compress(value, compresslevel=6))
         (self._root / "nginx.conf").write_text(NGINX_CONF.format(root=self._root))
         options = ("-p", self._root, "-c", "nginx.conf", "-e", "stderr")
         cluster.spawn("nginx", self._bin / "nginx", *options, enter=host.enter)
         wait_until((self._root / "nginx.pid").exists, "nginx listens")
 
-    def download(self, hosts: Sequence[Host]) -> float:
+    def download(self, hosts: Sequence[Host], *options: str) -> float:
         """The seconds that the slowest of the hosts takes, by curl's own clock."""
 
         def seconds(host: Host) -> float:
             curl = (self._bin / "curl", "--silent", "--fail", "--noproxy", "*", self._url)
             output = ("--output", self._root / host.ip, "--write-out", "%{time_total}")
-            return float(subprocess.check_output([*host.enter, *curl, *output], timeout=300))
+            return float(
+                subprocess.check_output([*host.enter, *curl, *output, *options], timeout=300)
+            )
 
         slowest = max(in_parallel(seconds, hosts))
         for file in (self._root / host.ip for host in hosts):
             assert file.read_bytes() == self._value
             file.unlink()
         return slowest
+
+
+def jax_with_zstd() -> Variables:
+    """The variables for a JAX that compresses its cache with zstd, and not with the slower zlib."""
+    environment = outside.pip_environment("zstd-for-jax", "zstandard").parents[1]
+    (packages,) = environment.glob("lib/python3*/site-packages")
+    paths = [str(packages), str(REPOSITORY), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
+    return {"PYTHONPATH": os.pathsep.join(filter(None, paths)), "JAX_PLATFORMS": "cpu"}
 
 
 def _version(program: Path, option: str = "--version") -> str:

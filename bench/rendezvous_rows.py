@@ -1,20 +1,57 @@
-"""A barrier beside JAX's coordination service, and shared compiles beside the ideal."""
+"""Workers that coordinate: a lease beside etcd, a barrier beside JAX's, and shared compiles."""
 
+import functools
 import itertools
 import time
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
+import outside
+import tpucache
 from harness import Cluster, Worker, free_address
 
-from .row import Benchmark, Peer, Row, WithinTimes
-from .timing import interleaved
+from .peers import Etcd
+from .row import Benchmark, Peer, Row, TimesFaster, WithinTimes
+from .timing import interleaved, seconds_per_call
 from .workers import WORKERS, ask_all
+from .writes import Write, etcd_put, fresh_numbers
 
 RANKS = 16
 ROUNDS = 100
 COMPILES = 16
+
+
+def lease(scratch: Path) -> Iterator[Row]:
+    """`get_or_compile` of a new key on three nodes, whose compile returns 6 KB of new bytes.
+    etcd has three members on the same disk, and gets two puts of 32 bytes through grpcio. Both
+    sync. The median of 15 turns of 50 calls.
+    """
+    executable, numbers = outside.tpu_executable().read_bytes()[:6000], fresh_numbers()
+
+    def miss_and_commit(cache: tpucache.Client) -> None:
+        number = next(numbers)
+        cache.get_or_compile(f"{number}", lambda: number.to_bytes(8) + executable)
+
+    def two_puts(put: Write) -> None:
+        put(next(numbers))
+        put(next(numbers))
+
+    with Cluster() as cluster:
+        cluster.start(3)
+        etcd = Etcd(cluster)
+        places = zip(("the leader", "a follower"), cluster.voters(), etcd.members(), strict=False)
+        for place, node, member in places:
+            before = len(node.keys())
+            ours, theirs = interleaved(
+                seconds_per_call(functools.partial(miss_and_commit, node.client()), 50),
+                seconds_per_call(functools.partial(two_puts, etcd_put(member)), 50),
+                turns=15,
+            )
+            assert len(node.keys()) == before + 15 * 50, "a compile was not committed"
+            peer = Peer(f"two puts to {etcd.name}", theirs)
+            what = f"a miss, its lease and its commit, at {place}"
+            yield Row(what, ours, "seconds", peer, TimesFaster(1), TimesFaster(2))
 
 
 def barrier(scratch: Path) -> Iterator[Row]:
@@ -36,7 +73,8 @@ def barrier(scratch: Path) -> Iterator[Row]:
             lambda: seconds_per_barrier("tpucache"), lambda: seconds_per_barrier("jax"), turns=11
         )
     peer = Peer(f"JAX {version('jaxlib')} `wait_at_barrier`", theirs)
-    yield Row("a barrier of 16 ranks on three nodes", ours, "seconds", peer, WithinTimes(1.5))
+    what = "barrier, 16 ranks, three nodes"
+    yield Row(what, ours, "seconds", peer, WithinTimes(1.5), WithinTimes(1))
 
 
 def shared_compiles(scratch: Path) -> Iterator[Row]:
@@ -64,4 +102,8 @@ def shared_compiles(scratch: Path) -> Iterator[Row]:
     yield Row("four workers, 16 equal compiles", ours, "seconds", peer, WithinTimes(1.3))
 
 
-BENCHMARKS: dict[str, Benchmark] = {"barrier": barrier, "shared-compiles": shared_compiles}
+BENCHMARKS: dict[str, Benchmark] = {
+    "lease": lease,
+    "barrier": barrier,
+    "shared-compiles": shared_compiles,
+}

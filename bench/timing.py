@@ -2,19 +2,35 @@
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
+T = TypeVar("T")
 Sample = Callable[[], float]
 
 
-def interleaved(*contenders: Sample, turns: int) -> list[float]:
-    """Each contender's median over `turns` samples. A different one goes first in each turn."""
-    samples: list[list[float]] = [[] for _ in contenders]
+def in_turns(*contenders: Callable[[], T], turns: int) -> list[list[T]]:
+    """Each contender's samples. A different one goes first in each turn."""
+    samples: list[list[T]] = [[] for _ in contenders]
     for turn in range(turns):
         for offset in range(len(contenders)):
             which = (turn + offset) % len(contenders)
             samples[which].append(contenders[which]())
-    return [statistics.median(own) for own in samples]
+    return samples
+
+
+def interleaved(*contenders: Sample, turns: int) -> list[float]:
+    """Each contender's median over `turns` samples."""
+    return [statistics.median(own) for own in in_turns(*contenders, turns=turns)]
+
+
+def medians(samples: Iterable[Sequence[float]]) -> list[float]:
+    """The median of each figure, for samples that have several."""
+    return [statistics.median(figures) for figures in zip(*samples, strict=True)]
+
+
+def seconds_of(call: Callable[[], object]) -> float:
+    return seconds_per_call(call, 1)()
 
 
 def seconds_per_call(call: Callable[[], object], calls: int) -> Sample:

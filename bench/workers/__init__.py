@@ -5,6 +5,8 @@ from pathlib import Path
 
 from harness import Worker
 
+from ..timing import Sample
+
 WORKERS = Path(__file__).parent
 
 
@@ -13,3 +15,8 @@ def ask_all(workers: Sequence[Worker], line: str) -> list[str]:
     for worker in workers:
         worker.write_line(line)
     return [worker.read_line(timeout=120) for worker in workers]
+
+
+def sample_of(worker: Worker, line: str) -> Sample:
+    """A sample that the worker times by itself."""
+    return lambda: float(ask_all([worker], line)[0])

@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager
 from .cluster import Cluster
 from .network import Host
 from .node import Node
-from .waiting import wait_until
+from .waiting import in_parallel, wait_until
 from .worker import Worker
 
 CRAWL_MEGABITS = 2
@@ -23,6 +23,7 @@ import hashlib, sys, time, tpucache
 
 cache = tpucache.Client()
 WAYS = {
+    "get": cache.get,
     "view": cache.view,
     "load": lambda key: cache.find(key).read(verify=True),
     "wait": lambda key: cache.claim(key, on_wait=lambda holder: print("waiting")),
@@ -44,23 +45,23 @@ Fault = Callable[[Node], AbstractContextManager[None]]
 
 
 class FanOut:
-    """An origin, and `count` hosts with a worker each.
+    """`keepers` stable hosts, and `count` more with a worker each.
 
-    The origin is the leader, so that heartbeats and answers share the fullest link. Each way to
+    Values are put on the leader, so that heartbeats and answers share the fullest link. Each way to
     fetch checks every host's bytes, and returns the longest that any host had to wait, in seconds.
     """
 
-    def __init__(self, cluster: Cluster, count: int, megabits: int) -> None:
+    def __init__(self, cluster: Cluster, count: int, megabits: int, keepers: int = 1) -> None:
         self._cluster, self._megabits = cluster, megabits
         self._keys = (f"fan-out/{number}" for number in itertools.count())
-        nodes = cluster.start(count + 1, on_hosts=True)
+        cluster.start(keepers, "--stable", on_hosts=True)
+        self.fetchers = cluster.start(count, on_hosts=True)
         self.origin = cluster.leader()
-        self.fetchers = [node for node in nodes if node is not self.origin]
+        assert self.origin not in self.fetchers
         self._cache = self.origin.client()
         self._workers: dict[Node, Worker] = {}
-        for node in self.fetchers:
-            self._start_worker(node)
-        for node in nodes:
+        in_parallel(self._start_worker, self.fetchers)
+        for node in cluster.nodes:
             host_of(node).set_link(megabits)
         self._earlier_elections = cluster.elections()
         assert self._earlier_elections > 0, "the logs do not show who leads"
@@ -70,11 +71,18 @@ class FanOut:
         """How many there have been since the links were slowed."""
         return self._cluster.elections() - self._earlier_elections
 
-    def fetch(self, value: bytes, *, apart: float = 0, how: str = "view") -> float:
+    def fetch(self, value: bytes, *, apart: float = 0) -> float:
         """The hosts ask, one every `apart` seconds, as soon as the origin has the only copy."""
         with self._new_key() as key:
             self._cache.put(key, value, wait=False)
-            return self._longest_wait(self._ask(how, key, apart), value)
+            return self._longest_wait(self._ask("view", key, apart), value)
+
+    def fetch_from_keepers(self, how: str, value: bytes) -> float:
+        """The hosts ask at once, in one of `WAYS`, for a value that two keepers hold."""
+        with self._new_key() as key:
+            assert self._cache.put(key, value).durable
+            assert not any(node.blob_files() for node in self.fetchers)
+            return self._longest_wait(self._ask(how, key), value)
 
     def wait_on_lease(self, value: bytes) -> float:
         """The hosts wait for the origin's compile. The clock starts before it puts the result."""
@@ -99,8 +107,8 @@ class FanOut:
             starts = self._ask("view", key)
             victim = wait_until(forwarder, "a host forwards", poll=0.02)
             del starts[victim]
+            assert not self._workers[victim].has_spoken, "the fault comes too late"
             with fault(victim):
-                assert not self._workers[victim].has_spoken, "the fault came too late"
                 seconds = self._longest_wait(starts, value)
                 self._workers[victim].kill()
             self._cluster.settle()

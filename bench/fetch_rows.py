@@ -1,0 +1,71 @@
+"""TPU executables fetched over slowed links, beside nginx and beside an S3 server."""
+
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import outside
+from harness import Cluster
+from harness.fan_out import FanOut, host_of
+
+from .peers import Nginx, jax_with_zstd
+from .row import Benchmark, Peer, Row, TimesFaster
+from .timing import interleaved
+from .workers import WORKERS, ask_all
+
+
+def empty_slice(scratch: Path) -> Iterator[Row]:
+    """Two of three stable nodes hold the GPT-2 step. A worker on each of 8 more hosts gets its own
+    copy and hashes it, as the JAX plugin does before it loads one. Or it gets JAX's zstd file with
+    boto3 from SeaweedFS, on one of the stable hosts, and JAX decompresses it. The figure is the
+    slowest host's. The median of 5 turns.
+    """
+    file = outside.tpu_executable("gpt2")
+    executable = file.read_bytes()
+
+    def from_s3() -> float:
+        slowest = max(map(float, ask_all(readers, "get")))
+        assert set(ask_all(readers, "hash")) == {hashlib.sha256(executable).hexdigest()}
+        return slowest
+
+    with Cluster() as cluster:
+        hosts, env = FanOut(cluster, 8, megabits=200, keepers=3), jax_with_zstd()
+        arguments = (WORKERS / "s3_server.py", host_of(hosts.origin).ip, file)
+        server = cluster.worker(hosts.origin, *arguments, env=env)
+        url = server.read_line(timeout=300)
+        readers = [
+            cluster.worker(node, WORKERS / "s3_reader.py", url, env=env) for node in hosts.fetchers
+        ]
+        assert {reader.read_line(timeout=300) for reader in readers} == {"ready"}
+        ours, theirs = interleaved(
+            lambda: hosts.fetch_from_keepers("load", executable), from_s3, turns=5
+        )
+        server.write_line()
+        server.finish()
+    what = "an empty slice of 8 hosts gets 121 MB, ready to load, at 200 Mbit/s"
+    peer = Peer("JAX's file from SeaweedFS", theirs)
+    yield Row(what, ours, "seconds", peer, TimesFaster(3), TimesFaster(6))
+
+
+def peer_hit(scratch: Path) -> Iterator[Row]:
+    """`Client.get` on a node that lacks the blob, which two of three others hold. nginx runs on one
+    of those hosts, with `sendfile`, and curl writes a file without syncing it. For the second row,
+    nginx has a copy that was gzipped beforehand. The median of 9 turns.
+    """
+    executable = outside.tpu_executable().read_bytes()
+    with Cluster() as cluster:
+        hosts = FanOut(cluster, 1, megabits=1000, keepers=3)
+        nginx = Nginx(cluster, host_of(hosts.origin), executable, gzipped=True)
+        reader = [host_of(node) for node in hosts.fetchers]
+        ours, plain, gzipped = interleaved(
+            lambda: hosts.fetch_from_keepers("get", executable),
+            lambda: nginx.download(reader),
+            lambda: nginx.download(reader, "--compressed"),
+            turns=9,
+        )
+    what, curl = "hit on a peer, 42 MB, at 1 Gbit/s", f"curl from {nginx.name}"
+    yield Row(what, ours, "seconds", Peer(curl, plain), TimesFaster(2), TimesFaster(4))
+    yield Row(what, ours, "seconds", Peer("the same with `gzip_static`", gzipped))
+
+
+BENCHMARKS: dict[str, Benchmark] = {"empty-slice": empty_slice, "peer-hit": peer_hit}
