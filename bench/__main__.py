@@ -1,33 +1,39 @@
-"""Runs the benchmarks, prints their table and brings docs/performance.md up to date."""
+"""Runs the benchmarks, prints their tables and brings docs/performance.md up to date."""
 
 import argparse
-import inspect
 import sys
 import tempfile
+import time
 from pathlib import Path
 
+from harness import REPOSITORY
+
 from . import (
+    catalog_rows,
     fan_out_rows,
     fetch_rows,
     fingerprint_rows,
     fleet_rows,
     jax_rows,
+    manual,
     read_rows,
     rendezvous_rows,
-    report,
     size_rows,
+    tables,
 )
 
-BENCHMARKS = {
-    **fan_out_rows.BENCHMARKS,
-    **fetch_rows.BENCHMARKS,
-    **size_rows.BENCHMARKS,
-    **read_rows.BENCHMARKS,
-    **fleet_rows.BENCHMARKS,
-    **fingerprint_rows.BENCHMARKS,
-    **rendezvous_rows.BENCHMARKS,
-    **jax_rows.BENCHMARKS,
+SECTIONS: manual.Sections = {
+    "Between hosts, on links slowed so that the network is the limit": (
+        fan_out_rows.BENCHMARKS | fetch_rows.BENCHMARKS
+    ),
+    "On one host": read_rows.BENCHMARKS,
+    "Workers that coordinate": rendezvous_rows.BENCHMARKS,
+    "JAX": jax_rows.BENCHMARKS,
+    "Growth": catalog_rows.BENCHMARKS | size_rows.BENCHMARKS,
+    "At rest, and without a leader": fleet_rows.BENCHMARKS,
+    "Fingerprints": fingerprint_rows.BENCHMARKS,
 }
+BENCHMARKS = {name: each for section in SECTIONS.values() for name, each in section.items()}
 
 
 def main() -> None:
@@ -38,20 +44,18 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of: {', '.join(BENCHMARKS)}")
     parser.add_argument("--print-only", action="store_true", help="leave the manual as it is")
     arguments = parser.parse_args()
-    names = arguments.names or list(BENCHMARKS)
-    if unknown := [name for name in names if name not in BENCHMARKS]:
+    if unknown := [name for name in arguments.names if name not in BENCHMARKS]:
         parser.error(f"no benchmark {', '.join(unknown)}; there are: {', '.join(BENCHMARKS)}")
 
-    methods = {name: inspect.getdoc(benchmark) or "" for name, benchmark in BENCHMARKS.items()}
-    table = []
-    for name in names:
+    for name in arguments.names or BENCHMARKS:
         print(f"measuring {name}", file=sys.stderr)
+        start = time.monotonic()
         with tempfile.TemporaryDirectory(prefix="tpucache-bench-") as scratch:
-            lines = [report.cells(name, row) for row in BENCHMARKS[name](Path(scratch))]
+            results = {name: list(BENCHMARKS[name](Path(scratch)))}
+        print(f"{tables.for_terminal(results)}\n({time.monotonic() - start:.0f} s)\n", flush=True)
         if not arguments.print_only:
-            report.update_page(name, lines, methods)
-        table += lines
-    print(report.for_terminal(table))
+            manual.update(REPOSITORY / "docs", results, SECTIONS)
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -18,10 +18,10 @@ BLOB_BYTES = 42_000_000
 
 
 def fan_out(scratch: Path) -> Iterator[Row]:
-    """The leader of 16 nodes has the only copy of 42 MB of random bytes, and a worker on each of
-    the other hosts calls `view`. The figure is the longest that any of them waits. With a lease,
-    the clock starts before the holder's `put`. nginx runs on the leader's host, and curl on one
-    other. The median of 3 turns.
+    """Links have 100 Mbit/s. The leader of 16 nodes has the only copy of 42 MB of random bytes, and
+    a worker on each of the other hosts calls `view`. The figure is the longest that any of them
+    waits. With a lease, the clock starts before the holder's `put`. nginx runs on the leader's
+    host, with `sendfile`, and curl on one other. The median of 3 turns.
     """
     with Cluster() as cluster:
         hosts, value = FanOut(cluster, HOSTS, MEGABITS), os.urandom(BLOB_BYTES)
@@ -30,7 +30,7 @@ def fan_out(scratch: Path) -> Iterator[Row]:
             "they ask 0.1 s apart": lambda: hosts.fetch(value, apart=0.1),
             "they all wait on one lease": lambda: hosts.wait_on_lease(value),
         }
-        peer, figures = _beside_one_download(cluster, hosts, value, *ways.values())
+        peer, figures = beside_one_download(cluster, hosts, value, *ways.values(), turns=3)
         for what, seconds in zip(ways, figures, strict=True):
             yield Row(what, seconds, "seconds", peer, WithinTimes(1.5), WithinTimes(1.1))
         yield Row("leader elections meanwhile", hosts.elections, "count", must=Never())
@@ -39,7 +39,7 @@ def fan_out(scratch: Path) -> Iterator[Row]:
 def fan_out_faults(scratch: Path) -> Iterator[Row]:
     """As `fan-out`, but the first host to have forwarded a quarter of the blob fails. Its node is
     killed; or its cable is pulled too, so that nobody is told; or its link is slowed to 2 Mbit/s.
-    The other 14 are timed. The median of 3 turns.
+    The other 14 are timed, and must finish. One turn.
     """
     with Cluster() as cluster:
         hosts, value = FanOut(cluster, HOSTS, MEGABITS), os.urandom(BLOB_BYTES)
@@ -49,7 +49,7 @@ def fan_out_faults(scratch: Path) -> Iterator[Row]:
             "a forwarding host crawls": hosts.crawl,
         }
         ways = [functools.partial(hosts.fetch_despite, fault, value) for fault in faults.values()]
-        peer, figures = _beside_one_download(cluster, hosts, value, *ways)
+        peer, figures = beside_one_download(cluster, hosts, value, *ways, turns=1)
         for what, seconds in zip(faults, figures, strict=True):
             yield Row(what, seconds, "seconds", peer, Under(30))
         yield Row("leader elections meanwhile", hosts.elections, "count", must=Never())
@@ -66,12 +66,13 @@ def central_store(scratch: Path) -> Iterator[Row]:
         yield Row("without tpucache: all 15 ask nginx", nginx.download(clients), "seconds", peer)
 
 
-def _beside_one_download(
-    cluster: Cluster, hosts: FanOut, value: bytes, *ways: Sample
+def beside_one_download(
+    cluster: Cluster, hosts: FanOut, value: bytes, *ways: Sample, turns: int
 ) -> tuple[Peer, list[float]]:
+    """One host's download of the value from nginx, and the median of each way."""
     nginx = Nginx(cluster, host_of(hosts.origin), value)
     one, *figures = interleaved(
-        lambda: nginx.download([host_of(hosts.fetchers[0])]), *ways, turns=3
+        lambda: nginx.download([host_of(hosts.fetchers[0])]), *ways, turns=turns
     )
     return Peer(f"one download from {nginx.name}", one), figures
 

@@ -15,12 +15,12 @@ from .workers import WORKERS, ask_all
 
 
 def empty_slice(scratch: Path) -> Iterator[Row]:
-    """Two of three stable nodes hold the GPT-2 step. A worker on each of 8 more hosts gets its own
-    copy and hashes it, as the JAX plugin does before it loads one. Or it gets JAX's zstd file with
-    boto3 from SeaweedFS, on one of the stable hosts, and JAX decompresses it. The figure is the
-    slowest host's. The median of 5 turns.
+    """Links have 200 Mbit/s. Two of three stable nodes hold the GPT-2 step for v5e:4x8. A worker on
+    each of 8 more hosts gets its own copy and hashes it, as the JAX plugin does before loading. Or
+    it gets JAX's zstd file with boto3 from SeaweedFS, on one of the stable hosts, and JAX
+    decompresses it. The figure is the slowest host's. The median of 3 turns.
     """
-    file = outside.tpu_executable("gpt2")
+    file = outside.tpu_executable("gpt2", "v5e:4x8")
     executable = file.read_bytes()
 
     def from_s3() -> float:
@@ -38,19 +38,19 @@ def empty_slice(scratch: Path) -> Iterator[Row]:
         ]
         assert {reader.read_line(timeout=300) for reader in readers} == {"ready"}
         ours, theirs = interleaved(
-            lambda: hosts.fetch_from_keepers("load", executable), from_s3, turns=5
+            lambda: hosts.fetch_from_keepers("load", executable), from_s3, turns=3
         )
         server.write_line()
         server.finish()
-    what = "an empty slice of 8 hosts gets 121 MB, ready to load, at 200 Mbit/s"
+    what = f"an empty slice of 8 hosts gets {len(executable) / 1e6:.0f} MB, ready to load"
     peer = Peer("JAX's file from SeaweedFS", theirs)
     yield Row(what, ours, "seconds", peer, TimesFaster(3), TimesFaster(6))
 
 
 def peer_hit(scratch: Path) -> Iterator[Row]:
-    """`Client.get` on a node that lacks the blob, which two of three others hold. nginx runs on one
-    of those hosts, with `sendfile`, and curl writes a file without syncing it. For the second row,
-    nginx has a copy that was gzipped beforehand. The median of 9 turns.
+    """Links have 1 Gbit/s. A node that lacks the blob, which two of three others hold, is asked to
+    `get` it. nginx runs on one of those hosts, and curl writes a file without syncing it. For the
+    second row, nginx has a copy that was gzipped beforehand. The median of 9 turns.
     """
     executable = outside.tpu_executable().read_bytes()
     with Cluster() as cluster:
@@ -63,7 +63,7 @@ def peer_hit(scratch: Path) -> Iterator[Row]:
             lambda: nginx.download(reader, "--compressed"),
             turns=9,
         )
-    what, curl = "hit on a peer, 42 MB, at 1 Gbit/s", f"curl from {nginx.name}"
+    what, curl = "hit on a peer, 42 MB", f"curl from {nginx.name}"
     yield Row(what, ours, "seconds", Peer(curl, plain), TimesFaster(2), TimesFaster(4))
     yield Row(what, ours, "seconds", Peer("the same with `gzip_static`", gzipped))
 

@@ -33,9 +33,9 @@ def idle(scratch: Path) -> Iterator[Row]:
         for node in nodes:
             node.cli("put", node.name, "-", stdin=os.urandom(100_000))
         ours, theirs = [node.process for node in nodes], list(etcd.processes.values())
-        before = {process: _cpu_seconds(process) for process in ours + theirs}
+        before = {process: process.cpu_seconds() for process in ours + theirs}
         time.sleep(IDLE_SECONDS)
-        cores = {each: (_cpu_seconds(each) - used) / IDLE_SECONDS for each, used in before.items()}
+        cores = {each: (each.cpu_seconds() - used) / IDLE_SECONDS for each, used in before.items()}
         resident = {process: process.memory("VmRSS") for process in before}
 
     peer = Peer(etcd.name, max(resident[member] for member in theirs))
@@ -45,12 +45,6 @@ def idle(scratch: Path) -> Iterator[Row]:
     busiest = max(cores[node] for node in ours)
     yield Row("CPU of the busiest of them", busiest, "cores", peer, Under(0.005))
     yield Row("CPU of the median node", statistics.median(cores[node] for node in ours), "cores")
-
-
-def _cpu_seconds(process: Process) -> float:
-    after_name = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
-    user, system = after_name[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 def failover(scratch: Path) -> Iterator[Row]:

@@ -25,7 +25,7 @@ def jax_warm_start(scratch: Path) -> Iterator[Row]:
     """A new process makes the small GPT step ready to run (`workload/warm_start.py`), from its
     host's node or from a local directory with zstd. This is a CPU executable, since a TPU's loads
     only on a TPU. Tracing includes lowering, loading is XLA's `deserialize_executable`, and
-    fetching is all else in `compile()`, the cache key included. The median of 7 turns.
+    fetching is all else in `compile()`, the cache key included. The median of 5 turns.
     """
 
     def start(node: Node | None, env: Variables) -> dict[str, float]:
@@ -44,7 +44,7 @@ def jax_warm_start(scratch: Path) -> Iterator[Row]:
         caches = [(cluster.voters()[-1], jax_with_zstd()), (None, directory)]
         in_parallel(lambda cache: start(*cache), caches)
         starts = (functools.partial(warm_start, *cache) for cache in caches)
-        ours, theirs = map(medians, in_turns(*starts, turns=7))
+        ours, theirs = map(medians, in_turns(*starts, turns=5))
     whole, *phases = (Peer("JAX's cache directory", seconds) for seconds in theirs)
     yield Row("warm start of the GPT step", ours[0], "seconds", whole, TimesFaster(1))
     for phase, seconds, peer in zip(PHASES, ours[1:], phases, strict=True):

@@ -16,9 +16,9 @@ PAGE_BYTES = 4096
 
 
 def hit(scratch: Path) -> Iterator[Row]:
-    """`Client.get` on one of three nodes, over its socket and with no client-side LRU. Valkey is on
-    a Unix socket too, with one connection and the libvalkey parser. The median of 30 turns, each
-    the mean of 1,000 calls.
+    """`Client.get` of an executable's first 6 KB on one of three nodes, over its socket and with no
+    client-side LRU. Valkey is on a Unix socket too, with one connection and the libvalkey parser.
+    The median of 30 turns, each the mean of 1,000 calls.
     """
     with Cluster() as cluster:
         cache, peer = _both_holding(cluster, outside.tpu_executable().read_bytes()[:6000])

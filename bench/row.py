@@ -1,8 +1,9 @@
-"""What a benchmark reports: a figure of tpucache's, its peer's, and the target between them.
+"""What a benchmark reports: a figure of tpucache's, its peer's, and the targets between them.
 
 A module of benchmarks ends with `BENCHMARKS: dict[str, Benchmark]`, by command-line name.
 """
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,9 +36,16 @@ class TimesFaster:
 
 @dataclass(frozen=True)
 class WithinTimes:
-    """A target of at most `factor` times the peer's time."""
+    """A target of at most `factor` times the peer's figure."""
 
     factor: float
+
+
+@dataclass(frozen=True)
+class Near:
+    """A target of the peer's figure, give or take this share of it."""
+
+    share: float
 
 
 @dataclass(frozen=True)
@@ -45,7 +53,7 @@ class Never:
     """A target for a count: none at all."""
 
 
-Target = Under | TimesFaster | WithinTimes | Never
+Target = Under | TimesFaster | WithinTimes | Near | Never
 
 
 @dataclass(frozen=True)
@@ -60,11 +68,15 @@ class Row:
     goal: Target | None = None
 
     @property
+    def ratio(self) -> float:
+        """The figure as a multiple of the peer's."""
+        assert self.peer, f"{self.what!r} has no peer"
+        return self.figure / self.peer.figure if self.peer.figure else math.inf
+
+    @property
     def speedup(self) -> float:
         """How many times better than the peer's the figure is."""
-        assert self.peer, f"{self.what!r} has no peer"
-        ratio = self.figure / self.peer.figure
-        return ratio if self.unit == "per second" else 1 / ratio
+        return self.ratio if self.unit == "per second" else 1 / self.ratio
 
     def meets(self, target: Target) -> bool:
         match target:
@@ -73,10 +85,15 @@ class Row:
             case TimesFaster(factor):
                 return self.speedup >= factor
             case WithinTimes(factor):
-                return 1 / self.speedup <= factor
+                return self.ratio <= factor
+            case Near(share):
+                return abs(self.ratio - 1) <= share
             case Never():
                 return self.figure == 0
 
 
 # It is given an empty scratch folder. Its docstring is its method, and goes into the manual.
 Benchmark = Callable[[Path], Iterable[Row]]
+
+# The rows of each benchmark, by its name.
+Results = dict[str, list[Row]]

@@ -16,7 +16,10 @@ HOLD = ("sh", "-c", "echo ready && exec cat")
 
 # What a slowed link lets through at once. More would hide the time that a chunk takes on each hop.
 BURST_SECONDS = 0.005
-LEAST_BURST_BYTES = 64 * 1024
+SLOW_BURST_BYTES = 64 * 1024
+# From 100 Mbit/s. tbf cuts up any offloaded packet that is over its burst, and on fast links all
+# those pieces would keep the cores busy.
+FAST_BURST_BYTES = 128 * 1024
 
 
 class Namespace:
@@ -64,12 +67,13 @@ class Host(Namespace):
 
     def throttle(self, rate: str | None) -> None:
         """Limit what the host receives to a rate such as "1mbit". None lifts the limit."""
-        queue = _token_bucket(rate, LEAST_BURST_BYTES) if rate else ["pfifo"]
+        queue = _token_bucket(rate, SLOW_BURST_BYTES) if rate else ["pfifo"]
         self._switch.run("tc", "qdisc", "replace", "dev", self._port, "root", *queue)
 
     def set_link(self, megabits: int) -> None:
         """Limit the host to so many Mbit/s in each direction."""
-        burst = max(LEAST_BURST_BYTES, round(megabits * 1e6 / 8 * BURST_SECONDS))
+        least = FAST_BURST_BYTES if megabits >= 100 else SLOW_BURST_BYTES
+        burst = max(least, round(megabits * 1e6 / 8 * BURST_SECONDS))
         queue = _token_bucket(f"{megabits}mbit", burst)
         self._switch.run("tc", "qdisc", "replace", "dev", self._port, "root", *queue)
         self.run("tc", "qdisc", "replace", "dev", "eth0", "root", *queue)
