@@ -26,7 +26,7 @@ pub struct List {
 impl List {
     pub async fn run(self, client: &Client) -> Result<()> {
         let entries = Listed::under(&self.prefix, client).await?;
-        let header = ["UID", "SIZE", "AGE", "UNUSED", "KEY"];
+        let header = ["UID", "SIZE", "HITS", "AGE", "UNUSED", "KEY"];
         self.form.print(
             || entries.iter().map(Listed::as_json).collect(),
             || output::table(header, entries.iter().map(Listed::as_row)),
@@ -83,10 +83,17 @@ impl Listed {
         if self.key.is_plain() { self.key.prefix().into() } else { self.key.to_string() }
     }
 
-    fn as_row(&self) -> [String; 5] {
+    fn as_row(&self) -> [String; 6] {
         let info = &self.info;
         let unused = if info.pinned { "pinned".into() } else { age(info.used_unix_ms) };
-        [info.uid.to_string(), size(info.size), age(info.created_unix_ms), unused, self.shown_key()]
+        [
+            info.uid.to_string(),
+            size(info.size),
+            info.hits.to_string(),
+            age(info.created_unix_ms),
+            unused,
+            self.shown_key(),
+        ]
     }
 
     fn as_json(&self) -> Value {
@@ -100,6 +107,8 @@ impl Listed {
             "created_unix_ms": info.created_unix_ms,
             "used_unix_ms": info.used_unix_ms,
             "pinned": info.pinned,
+            "hits": info.hits,
+            "function": part(&info.function),
             "prefix": key.prefix(),
             "session_handle": part(key.session_handle()),
             "const_fingerprint": part(key.const_fingerprint()),
@@ -114,6 +123,7 @@ impl Listed {
             ("uid", info.uid.to_string()),
             ("size", format!("{} ({} bytes)", size(info.size), info.size)),
             ("cores", info.cores.to_string()),
+            ("hits", info.hits.to_string()),
             ("created", format!("{} ago", age(info.created_unix_ms))),
             ("used", format!("{} ago", age(info.used_unix_ms))),
             ("pinned", if info.pinned { "yes" } else { "no" }.into()),

@@ -4,6 +4,7 @@ mod barrier;
 mod certs;
 mod completions;
 mod directory;
+mod doctor;
 mod entries;
 mod files;
 mod fingerprint;
@@ -17,6 +18,7 @@ mod span;
 mod status;
 mod storage;
 mod values;
+mod why;
 
 use std::io::{self, ErrorKind};
 use std::process::ExitCode;
@@ -75,6 +77,10 @@ enum Command {
     Serve(Box<serve::Serve>),
     /// Show the node and its cluster
     Status(status::Status),
+    /// Check the set-up, and say how to mend it
+    Doctor(doctor::Doctor),
+    /// Explain why a key or a job missed
+    Why(why::Why),
     /// List the entries
     Ls(listing::List),
     /// Describe an entry, and say where it came from
@@ -148,8 +154,10 @@ async fn dispatch(command: Command, options: Options) -> Result<ExitCode> {
     let client = || Client::new(options.clone());
     match command {
         Command::Run(run) => return run.run(options).await,
+        Command::Doctor(doctor) => return doctor.run(options).await,
         Command::Serve(serve) => serve.run().await,
         Command::Status(status) => status.run(&client()?).await,
+        Command::Why(why) => why.run(&client()?).await,
         Command::Ls(list) => list.run(&client()?).await,
         Command::Show(show) => show.run(&client()?).await,
         Command::Put(put) => put.run(&client()?).await,

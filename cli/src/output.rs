@@ -1,7 +1,7 @@
 //! What the commands print: tables, JSON, and users' text made safe for a terminal.
 
 use std::io::{self, Write};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use anyhow::Result;
 use clap::Args;
@@ -83,10 +83,14 @@ pub fn size(bytes: u64) -> String {
     bytesize::ByteSize(bytes).to_string()
 }
 
-/// The time since a moment, in its largest unit.
+/// In the largest unit of which it has two, so that rounding down loses a third at most.
+pub fn duration(seconds: u64) -> String {
+    let units = [(86_400, 'd'), (3600, 'h'), (60, 'm')];
+    let (length, unit) =
+        units.into_iter().find(|(length, _)| seconds >= 2 * length).unwrap_or((1, 's'));
+    format!("{}{unit}", seconds / length)
+}
+
 pub fn age(unix_ms: u64) -> String {
-    let seconds = Time::from(SystemTime::now()).since(Time(unix_ms)).as_secs();
-    let unit = [86_400, 3600, 60].into_iter().find(|&unit| seconds >= unit).unwrap_or(1);
-    let exact = humantime::format_duration(Duration::from_secs(seconds / unit * unit)).to_string();
-    exact.split(' ').next().unwrap_or_default().into()
+    duration(Time::from(SystemTime::now()).since(Time(unix_ms)).as_secs())
 }

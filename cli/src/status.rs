@@ -28,13 +28,14 @@ impl Status {
             .iter()
             .find(|node| node.id == status.id)
             .context("the node is not in its own status")?;
-        let leader = status
-            .nodes
-            .iter()
-            .find(|node| node.role() == Role::Leader)
-            .map(|node| node.name.as_str());
+        let leader = leader(&status);
         self.form.print(|| as_json(&status, me, leader), || print(&status, me, leader))
     }
+}
+
+/// Its name, if one is in reach.
+pub fn leader(status: &StatusResponse) -> Option<&str> {
+    status.nodes.iter().find(|node| node.role() == Role::Leader).map(|node| node.name.as_str())
 }
 
 fn role(node: &NodeStatus) -> &'static str {
@@ -60,6 +61,7 @@ fn print(status: &StatusResponse, me: &NodeStatus, leader: Option<&str>) -> io::
     line(format!("catalog   {}, {fingerprints}", count(status.entries, "entry", "entries")))?;
     let [used, capacity] = [status.used_bytes, status.capacity].map(output::size);
     line(format!("store     {}, {used} of {capacity}", count(status.blobs, "blob", "blobs")))?;
+    line(format!("lookups   {}", lookups(status)))?;
     if let Some(bucket) = &status.object_store {
         let state = match bucket.pending {
             _ if !bucket.loaded => "being read".into(),
@@ -96,6 +98,15 @@ fn print(status: &StatusResponse, me: &NodeStatus, leader: Option<&str>) -> io::
     status.groups.iter().try_for_each(|group| line(Attendance::from(group.clone()).to_string()))
 }
 
+/// On all nodes, each since it started.
+fn lookups(status: &StatusResponse) -> String {
+    let nodes = || status.nodes.iter();
+    let hits = count(nodes().map(|node| node.hits).sum(), "hit", "hits");
+    let misses = count(nodes().map(|node| node.misses).sum(), "miss", "misses");
+    let saved = output::duration(nodes().map(|node| node.saved_seconds).sum::<f64>() as u64);
+    format!("{hits}, {misses}, {saved} of compiling saved")
+}
+
 fn as_json(status: &StatusResponse, me: &NodeStatus, leader: Option<&str>) -> Value {
     let voters = status
         .nodes
@@ -117,11 +128,13 @@ fn as_json(status: &StatusResponse, me: &NodeStatus, leader: Option<&str>) -> Va
             "leaving": node.leaving,
             "hits": node.hits,
             "misses": node.misses,
+            "saved_seconds": node.saved_seconds,
+            "version": node.version,
         })
     });
     let groups = status.groups.iter().map(|group| {
         let arrived = group.arrived.iter().map(|party| json!({ "node": party.node, "ranks": party.ranks }));
-        json!({ "name": group.name, "size": group.size, "missing_ranks": group.missing_ranks, "arrived": arrived.collect::<Value>() })
+        json!({ "name": group.name, "size": group.size, "waited_ms": group.waited_ms, "missing_ranks": group.missing_ranks, "arrived": arrived.collect::<Value>() })
     });
     json!({
         "name": me.name,
@@ -144,6 +157,10 @@ fn as_json(status: &StatusResponse, me: &NodeStatus, leader: Option<&str>) -> Va
         "catalog_bytes": status.catalog_bytes,
         "hits": status.hits,
         "misses": status.misses,
+        "saved_seconds": status.saved_seconds,
+        "inactive_workers": status.inactive_workers,
+        "disk_free_bytes": status.disk_free_bytes,
+        "version": status.version,
         "object_store": status.object_store.as_ref().map(|bucket| json!({
             "url": bucket.url,
             "pending": bucket.pending,

@@ -75,7 +75,7 @@ def test_ls_has_sizes_and_ages_for_people(node):
 
     header, row = node.cli("ls").text.splitlines()
 
-    assert re.fullmatch(rf"{uid} +1\.5 MiB +\d+s +\d+s +step", row)
+    assert re.fullmatch(rf"{uid} +1\.5 MiB +0 +\d+s +\d+s +step", row)
     assert row.index("step") == header.index("KEY")
 
 

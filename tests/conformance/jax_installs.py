@@ -18,7 +18,11 @@ def python_with_jax(version: str) -> Path:
     running = f"{sys.version_info.major}.{sys.version_info.minor}"
     base = None if PYTHONS[version] == running else PYTHONS[version]
     python = outside.pip_environment(f"jax-{version}", f"jax=={version}", ML_DTYPES, python=base)
+    outside.add_wheel(python, built_wheel())
+    return python
+
+
+def built_wheel() -> Path:
     wheels = list((outside.ROOT / "target/wheels").glob("tpucache-*.whl"))
     assert wheels, "there is no wheel in target/wheels: run `make conformance`"
-    outside.add_wheel(python, max(wheels, key=lambda wheel: wheel.stat().st_mtime))
-    return python
+    return max(wheels, key=lambda wheel: wheel.stat().st_mtime)

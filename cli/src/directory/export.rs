@@ -49,7 +49,7 @@ impl Export {
         place.create().with_context(|| format!("cannot make {}", dir.display()))?;
         let items = place.list().await.with_context(|| format!("cannot list {}", dir.display()))?;
         let present = items.into_iter().map(|item| item.name).collect();
-        let exporter = Arc::new(Exporter { client: client.clone(), place, present });
+        let exporter = Arc::new(Exporter { client: client.uncounted(), place, present });
 
         let spellings = self.directory.spellings();
         let programs: Vec<_> =

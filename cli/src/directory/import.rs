@@ -37,7 +37,7 @@ impl Import {
         let items = place.list().await.with_context(|| format!("cannot list {}", dir.display()))?;
         let capacity = client.status().await?.capacity;
         let importer = Arc::new(Importer {
-            client: client.clone(),
+            client: client.uncounted(),
             place,
             origin: json!(self.directory.spellings()).to_string(),
             largest: capacity.min(limits::PROGRAM.most),
