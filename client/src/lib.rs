@@ -28,6 +28,7 @@ mod lookup;
 mod meet;
 mod options;
 mod read;
+mod reporter;
 mod token;
 mod value;
 mod why;
@@ -50,6 +51,7 @@ pub use self::fork::take_inherited_sockets;
 pub use self::key::Key;
 pub use self::meet::Meeting;
 pub use self::options::Options;
+pub use self::reporter::Reporter;
 pub use self::value::{Executable, Found, Value, map_file};
 pub use self::write::{EntryInfo, PutOptions};
 

@@ -1,6 +1,8 @@
-//! Telling the cache of misses, and asking it why they happened.
+//! Misses: foreseeing them, telling the cache of them, and asking it why they happened.
 
 use tpucache_core::{Result, limits};
+use tpucache_proto::v1::local_request::Call;
+use tpucache_proto::v1::local_response::Answer;
 use tpucache_proto::v1::why_request::About;
 use tpucache_proto::v1::{self, ReportMissesRequest, WhyRequest};
 
@@ -24,6 +26,17 @@ impl Client {
         let request = &ReportMissesRequest { reports };
         let call = self.unary(|mut grpc| async move { grpc.report_misses(request.clone()).await });
         Ok(call.await?.misses)
+    }
+
+    /// What the node's own copy of the catalog says, which may be moments behind.
+    pub async fn glance(&self, request: v1::GlanceRequest) -> Result<v1::GlanceResponse> {
+        if let Some((Answer::Glanced(seen), _)) =
+            self.ask_nearby(Call::Glance(request.clone())).await
+        {
+            return Ok(seen);
+        }
+        let request = &request;
+        Box::pin(self.unary(|mut grpc| async move { grpc.glance(request.clone()).await })).await
     }
 
     async fn why(&self, about: About) -> Result<v1::WhyResponse> {

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
@@ -36,6 +37,11 @@ impl Key {
             session_handle: String::new(),
             const_fingerprint: String::new(),
         }
+    }
+
+    /// Holds every key of the function, since `.` is the character after `-`.
+    pub(crate) fn range_of(function: &str) -> Range<Key> {
+        Key::lower_bound(&format!("{function}-"))..Key::lower_bound(&format!("{function}."))
     }
 
     pub fn prefix(&self) -> &str {

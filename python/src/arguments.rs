@@ -7,7 +7,7 @@ use pyo3::exceptions::PyOverflowError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyBytes, PyMemoryView, PyString};
-use tpucache_client::{Error, Meeting, limits};
+use tpucache_client::{Error, Meeting, Notes, limits};
 
 use crate::errors::{Result, wrong_type};
 
@@ -78,4 +78,19 @@ pub fn meeting(
     meeting.timeout = Some(seconds("timeout", timeout)?);
     meeting.warn_after = Some(seconds("warn_after", warn_after)?);
     Ok(meeting)
+}
+
+pub fn items<'py>(
+    what: &str,
+    mapping: &Bound<'py, PyAny>,
+) -> Result<Vec<(Bound<'py, PyAny>, Bound<'py, PyAny>)>> {
+    let items = mapping.call_method0("items").map_err(|_| wrong_type(what, "a dict", mapping))?;
+    Ok(items.try_iter()?.map(|item| item?.extract()).collect::<PyResult<_>>()?)
+}
+
+pub fn notes(mapping: &Bound<'_, PyAny>) -> Result<Notes> {
+    items("notes", mapping)?
+        .iter()
+        .map(|(name, note)| Ok((text("a note's name", name)?, text("a note", note)?)))
+        .collect()
 }

@@ -1,22 +1,18 @@
 //! `tpucache.Client`.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use bytes::Bytes;
-use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyMemoryView};
-use tpucache_client::{self as cache, Error, Locator, Lookup, Notes, Options, ProgramRef};
-use tpucache_client::{PutOptions, Uid, Value, Wait};
+use tpucache_client::{self as cache, Error, Locator, Lookup, ProgramRef, PutOptions, Uid, Wait};
 
-use crate::arguments::{buffer, callable, meeting, seconds, text, unsigned};
-use crate::blocking::{block_on, call_back};
+use crate::arguments::{self, buffer, meeting, seconds, text, unsigned};
+use crate::blocking::call_back;
 use crate::claims::{self, Found};
-use crate::errors::{Failure, Result, wrong_type};
+use crate::connection::Connection;
+use crate::errors::{Failure, Result};
 use crate::fingerprints::Fingerprints;
-use crate::process::PerProcess;
-use crate::{key, values};
+use crate::{callbacks, key, values};
 
 type Any<'a, 'py> = &'a Bound<'py, PyAny>;
 
@@ -26,10 +22,7 @@ type Any<'a, 'py> = &'a Bound<'py, PyAny>;
 /// looked-up programs to keep in this process.
 #[derive(Clone)]
 #[pyclass(frozen, module = "tpucache")]
-pub struct Client {
-    shared: Arc<(Options, PerProcess<cache::Client>)>,
-    impatient: bool,
-}
+pub struct Client(pub Connection);
 
 impl Client {
     pub fn run<T: Send, E: Into<Failure> + Send>(
@@ -37,10 +30,7 @@ impl Client {
         py: Python<'_>,
         call: impl AsyncFnOnce(&cache::Client) -> std::result::Result<T, E> + Send,
     ) -> Result<T> {
-        let (options, connection) = &*self.shared;
-        let cache = connection.get_or_make(py, || cache::Client::new(options.clone()))?;
-        let cache = if self.impatient { cache.impatient() } else { cache };
-        block_on(py, || call(&cache))?.map_err(Into::into)
+        self.0.run(py, call)
     }
 
     fn look_up<'py>(&self, py: Python<'py>, at: ProgramRef) -> Result<Option<Bound<'py, PyAny>>> {
@@ -54,16 +44,7 @@ impl Client {
     #[new]
     #[pyo3(signature = (addr=None, token=None, memory_limit=0))]
     fn new(addr: Option<PathBuf>, token: Option<String>, memory_limit: i64) -> Result<Client> {
-        let mut options = Options::from_env();
-        options.addr = addr.map(|addr| addr.to_string_lossy().into()).or(options.addr);
-        options.token = token.or(options.token);
-        options.memory_limit = memory_limit
-            .try_into()
-            .map_err(|_| Error::invalid("memory_limit cannot be negative"))?;
-        options.may_block = true;
-        options.on_warning = Arc::new(warn);
-        let connection = PerProcess::new(cache::Client::new(options.clone())?);
-        Ok(Client { shared: Arc::new((options, connection)), impatient: false })
+        Connection::new(addr, token, memory_limit).map(Client)
     }
 
     /// The key's value, or None.
@@ -95,7 +76,7 @@ impl Client {
         let (key, value) = (key::key(key)?, values::value(value)?);
         let mut options = PutOptions::default();
         options.no_wait = !wait;
-        options.notes = notes.map(self::notes).transpose()?.unwrap_or_default();
+        options.notes = notes.map(arguments::notes).transpose()?.unwrap_or_default();
         options.replaces = replaces.map(|uid| unsigned("replaces", uid).map(Uid)).transpose()?;
         Ok(values::entry_info(
             py,
@@ -128,44 +109,21 @@ impl Client {
     #[pyo3(signature = (key, compile, timeout=Some(3600.0)), text_signature = "($self, key, compile, timeout=3600)")]
     fn get_or_compile<'py>(
         &self,
-        py: Python<'py>,
-        key: Any,
-        compile: Any,
+        key: Any<'_, 'py>,
+        compile: Any<'_, 'py>,
         timeout: Option<f64>,
     ) -> Result<Bound<'py, PyBytes>> {
-        let (key, compile, timeout) =
-            (key::key(key)?, callable("compile", compile)?, seconds("timeout", timeout)?);
-        let executable = self.run(py, async |cache| {
-            cache.get_or_compile(&key, async || compiled(&compile), Some(timeout)).await
-        })?;
-        Ok(values::copy(py, &executable)?)
+        callbacks::get_or_compile(self, key, compile, seconds("timeout", timeout)?)
     }
 
     /// `get_or_compile` for each key of a dict. Workers that ask for the same keys share the work.
     #[pyo3(signature = (compiles, timeout=Some(3600.0)), text_signature = "($self, compiles, timeout=3600)")]
     fn get_or_compile_all<'py>(
         &self,
-        py: Python<'py>,
-        compiles: Any,
+        compiles: Any<'_, 'py>,
         timeout: Option<f64>,
     ) -> Result<Bound<'py, PyDict>> {
-        let (items, timeout) = (items("compiles", compiles)?, seconds("timeout", timeout)?);
-        let keys = items.iter().map(|(key, _)| key::key(key)).collect::<Result<Vec<_>>>()?;
-        let compiles = items
-            .iter()
-            .map(|(_, compile)| callable("compile", compile))
-            .collect::<Result<Vec<_>>>()?;
-        let compile = |index: usize| {
-            let compile = &compiles[index];
-            async move { compiled(compile) }
-        };
-        let programs = self
-            .run(py, async |cache| cache.get_or_compile_all(&keys, compile, Some(timeout)).await)?;
-        let result = PyDict::new(py);
-        for ((key, _), program) in items.iter().zip(programs) {
-            result.set_item(key, PyBytes::new(py, &program))?;
-        }
-        Ok(result)
+        callbacks::get_or_compile_all(self, compiles, seconds("timeout", timeout)?)
     }
 
     /// The program for `<key>:<core>`, or None if the entry has no such sub-entry.
@@ -229,38 +187,17 @@ impl Client {
     #[expect(clippy::too_many_arguments, reason = "they are keywords in Python")]
     fn rendezvous<'py>(
         &self,
-        py: Python<'py>,
         name: Any,
-        r#fn: Any,
+        r#fn: Any<'_, 'py>,
         rank: Option<Any>,
         size: Any,
         value: Option<Any>,
         timeout: Option<f64>,
         warn_after: Option<f64>,
     ) -> PyResult<Bound<'py, PyBytes>> {
-        let (meeting, function) =
-            (meeting(name, rank, size, timeout, warn_after)?, callable("fn", r#fn)?);
-        let value =
-            value.map(|value| buffer("a rendezvous value", value)).transpose()?.unwrap_or_default();
-        let mut raised = None;
-        let function = async |values: Vec<Bytes>| {
-            let result = Python::attach(|py| {
-                let values: Vec<_> = values.iter().map(|value| PyBytes::new(py, value)).collect();
-                PyResult::Ok(buffer("what fn returns", &function.bind(py).call1((values,))?)?)
-            });
-            result.map_err(|error| raised.insert(error).to_string())
-        };
-        let result = self
-            .run(py, async |cache| cache.rendezvous(meeting, value, function).await)
-            .map_err(PyErr::from);
-        match (result, raised) {
-            // The others have been told, and Ctrl-C is still Ctrl-C.
-            (_, Some(raised)) if !raised.is_instance_of::<PyException>(py) => Err(raised),
-            (Err(error), Some(raised)) => {
-                Err(error).inspect_err(|error| error.set_cause(py, Some(raised)))
-            }
-            (result, _) => Ok(PyBytes::new(py, &result?)),
-        }
+        let meeting = meeting(name, rank, size, timeout, warn_after)?;
+        let value = value.map(|value| buffer("a rendezvous value", value)).transpose()?;
+        callbacks::rendezvous(self, meeting, r#fn, value.unwrap_or_default())
     }
 
     /// Returns if all members have the same value, and raises `Disagreement` if not.
@@ -284,7 +221,7 @@ impl Client {
 
     /// The same client, but failing at once while its node or the quorum is known to be away.
     fn impatient(&self) -> Client {
-        Client { impatient: true, ..self.clone() }
+        Client(self.0.impatient())
     }
 
     /// The key's value with its uid and notes, or None.
@@ -318,30 +255,4 @@ impl Client {
     fn report(&self, py: Python<'_>, problem: &str) -> Result<()> {
         self.run(py, async |cache| cache.report(problem).await)
     }
-}
-
-fn compiled(compile: &Py<PyAny>) -> Result<Value> {
-    Python::attach(|py| values::value(&compile.bind(py).call0()?))
-}
-
-fn items<'py>(
-    what: &str,
-    mapping: Any<'_, 'py>,
-) -> Result<Vec<(Bound<'py, PyAny>, Bound<'py, PyAny>)>> {
-    let items = mapping.call_method0("items").map_err(|_| wrong_type(what, "a dict", mapping))?;
-    Ok(items.try_iter()?.map(|item| item?.extract()).collect::<PyResult<_>>()?)
-}
-
-fn notes(mapping: Any) -> Result<Notes> {
-    items("notes", mapping)?
-        .iter()
-        .map(|(name, note)| Ok((text("a note's name", name)?, text("a note", note)?)))
-        .collect()
-}
-
-fn warn(message: &str) {
-    call_back(|py| {
-        let logger = py.import("logging")?.call_method1("getLogger", ("tpucache",))?;
-        logger.call_method1("warning", ("tpucache: %s", message)).map(drop)
-    });
 }

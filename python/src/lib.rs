@@ -2,11 +2,14 @@
 
 mod arguments;
 mod blocking;
+mod callbacks;
 mod claims;
 mod client;
+mod connection;
 mod errors;
 mod fingerprints;
 mod key;
+mod plugin;
 mod process;
 mod values;
 
@@ -21,6 +24,8 @@ mod _native {
     use crate::fingerprints::Fingerprints;
     #[pymodule_export]
     use crate::key::Key;
+    #[pymodule_export]
+    use crate::plugin::PluginLine;
 
     #[pymodule_export]
     #[expect(non_upper_case_globals)]

@@ -4,6 +4,7 @@ from typing import Literal, Self, TypeAlias, TypeVar, final
 from typing_extensions import Buffer
 
 from ._values import Entry, EntryInfo, Program
+from .jax._miss import Report
 
 _K = TypeVar("_K", bound=str | Key)
 _KeyLike: TypeAlias = str | Key
@@ -145,3 +146,19 @@ class Client:
         """The value, a lease, or neither. `on_wait` is told each holder that is waited for."""
     def report(self, problem: str) -> None:
         """Tells the node why this worker cannot use the cache."""
+
+@final
+class PluginLine:
+    """The JAX plugin's line to the node. Its reports never raise for the cache's troubles."""
+
+    def __new__(cls, client: Client) -> Self: ...
+    @property
+    def client(self) -> Client:
+        """A client whose misses the node leaves for this line to report."""
+    def glance(self, keys: list[str], note: str) -> tuple[bool, list[str]]: ...
+    def report_miss(self, report: Report) -> None: ...
+    def report_problem(self, problem: str) -> None: ...
+    def explain_miss(self, report: Report) -> str | None:
+        """Reports the miss, and waits up to a second for its reasons."""
+    def flush(self) -> None:
+        """Waits up to a second for the reports that are still to be sent."""

@@ -41,7 +41,9 @@ class Jax:
 
     def start_bare(self, node: Node | None, program: str | Path, *arguments, **variables) -> Worker:
         """The same with nothing imported beforehand."""
-        path = os.pathsep.join(map(str, (PROBE.parent, WORKLOAD)))
+        # Another Python has a tpucache of its own, which this one's path must not hide.
+        inherited = os.environ.get("PYTHONPATH") if self.python == sys.executable else None
+        path = os.pathsep.join(map(str, filter(None, (PROBE.parent, WORKLOAD, inherited))))
         env = {"JAX_PLATFORMS": "cpu", "PYTHONPATH": path, THRESHOLD: 0, **variables}
         return self.cluster.worker(node, program, *arguments, env=env, python=self.python)
 

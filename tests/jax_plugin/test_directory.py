@@ -1,11 +1,12 @@
 """A cache directory that the user has set, beside tpucache."""
 
+import json
 import zlib
 
 import pytest
 
 import tpucache
-from jax_plugin.processes import COMPILED, DIRECTORY, HIT, compiles, warnings_of
+from jax_plugin.processes import COMPILED, DIRECTORY, HIT, THRESHOLD, compiles, warnings_of
 
 # CI runs the essential ones among these in `make conformance`.
 pytestmark = pytest.mark.slow
@@ -61,6 +62,27 @@ def test_an_entry_under_the_name_of_a_directorys_file_hits(jax, node, tmp_path):
 
     assert jax.run(node, **{DIRECTORY: tmp_path}) == HIT
     assert jax.run(node) == HIT
+
+
+@pytest.mark.parametrize("threshold", [0, 1000], ids=["worth a lease", "trivial"])
+def test_an_imported_entry_hits_once_the_directory_is_no_longer_set(jax, node, tmp_path, threshold):
+    program = "jax.jit(lambda x: x + 1)(probe.X)"
+    jax.run(None, program, **{DIRECTORY: tmp_path})
+    (file,) = tmp_path.iterdir()
+    executable = zlib.decompress(file.read_bytes())[4:]
+    notes = {"jax_directories": json.dumps(["/elsewhere", str(tmp_path)])}
+    node.client().put(file.name.removesuffix("-cache"), executable, notes=notes)
+    node.client().put(f"jit__lambda-{'0' * 64}", b"", notes={"jax_directories": "no JSON"})
+
+    assert jax.run(node, program, **{THRESHOLD: threshold}) == []
+
+
+def test_an_entry_notes_the_name_that_it_has_in_the_jobs_directory(jax, node, tmp_path):
+    jax.run(node, **{DIRECTORY: tmp_path})
+
+    (file,), (key,) = tmp_path.iterdir(), node.keys()
+    notes = node.client().find(key).notes
+    assert f"{notes.get('jax_directory_key', key)}-cache" == file.name
 
 
 def test_an_entry_and_its_notes_hold_all_that_is_in_the_directorys_file(jax, node, tmp_path):

@@ -23,7 +23,7 @@ def test_verbose_lines_tell_who_compiled_who_waited_and_who_hit(jax, trio):
     assert latecomer.finish() == HIT
 
     expected = {
-        holder: r"compiled, \S+ s \(not in the cache\)\ntotal: 0 hit, 0 waited, 1 compiled;",
+        holder: r"compiled, \S+ s \(never stored, .*\)\ntotal: 0 hit, 0 waited, 1 compiled;",
         waiter: rf"waited, \S+ s \(for .*{trio[0].name}.*\), saved \S+ s\ntotal: 0 hit, 1 waited,",
         latecomer: r"hit, \S+ s, saved (?!0.00)(\S+) s\ntotal: 1 hit, .* 0 compiled; saved \1 s",
     }
@@ -45,7 +45,7 @@ def test_a_long_wait_names_the_holder_and_a_long_compile_its_reason(jax, trio):
         assert re.match(f"jit_f0: waiting for .*{trio[0].name}", meanwhile)
         assert re.match(rf"jit_f0: waited, \d\d.*{trio[0].name}", afterwards)
     (afterwards,) = said_by_plugin(holder)
-    assert re.match(r"jit_f0: compiled, \d\d.*not in the cache", afterwards)
+    assert re.match(r"jit_f0: compiled, \d\d.*never stored", afterwards)
 
 
 def test_a_waiter_takes_over_from_a_holder_that_is_killed(jax, node):

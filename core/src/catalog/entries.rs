@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Entry, Key, Locator, Time, Uid};
 
+/// The keys that are gone through for the entries of one function.
+const MOST_SIBLINGS: usize = 4096;
+
 /// An entry, and what can change about it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Listing {
@@ -68,6 +71,17 @@ impl Entries {
             .map(|(name, uid)| (name, &self.by_uid[uid]))
             .filter(|(name, listing)| **name == *listing.entry.key.shared_name())
             .map(|(_, listing)| listing)
+    }
+
+    /// The other entries of the key's function, if it is one of JAX's keys.
+    pub fn siblings<'a>(&'a self, key: &'a Key) -> impl Iterator<Item = &'a Entry> {
+        let function = key.function();
+        let names =
+            function.into_iter().flat_map(|function| self.by_name.range(Key::range_of(function)));
+        names
+            .take(MOST_SIBLINGS)
+            .filter(move |(name, _)| *name != key && name.function() == function)
+            .map(|(_, uid)| &*self.by_uid[uid].entry)
     }
 
     /// In no order.

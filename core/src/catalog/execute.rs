@@ -49,14 +49,14 @@ impl Catalog {
                 let why = self.housekeeping();
                 for &(used, uid) in expired {
                     if self.unpinned(uid).is_some_and(|listing| listing.used == used) {
-                        self.remove(uid, why, Some(Fate::Expired), turnover);
+                        self.remove(uid, why, Fate::Expired, turnover);
                     }
                 }
             }
             Command::Abandon(uids) => {
                 for &uid in uids {
                     if self.unpinned(uid).is_some() {
-                        self.remove(uid, Departure::Forgotten, Some(Fate::Unheld), turnover);
+                        self.remove(uid, Departure::Forgotten, Fate::Unheld, turnover);
                     }
                 }
             }
@@ -118,7 +118,7 @@ impl Catalog {
         self.blobs.add_references(&listing, turnover);
         let why = self.housekeeping();
         for rival in rivals {
-            self.remove(rival, why, None, turnover);
+            self.remove(rival, why, Fate::Replaced, turnover);
         }
         self.entries.insert(listing);
         let new_blobs = turnover.added[known..].iter().copied().map(Chore::Blob);
@@ -159,23 +159,20 @@ impl Catalog {
     ) -> Outcome {
         let removed = uids
             .into_iter()
-            .filter(|&uid| self.remove(uid, Departure::Removed, Some(Fate::Removed), turnover));
+            .filter(|&uid| self.remove(uid, Departure::Removed, Fate::Removed, turnover));
         Outcome::Removed(removed.count() as u64)
     }
 
-    /// An entry that is replaced has no fate to remember, since its key lives on.
     pub(super) fn remove(
         &mut self,
         uid: Uid,
         why: Departure,
-        fate: Option<Fate>,
+        fate: Fate,
         turnover: &mut Turnover,
     ) -> bool {
         let Some(listing) = self.entries.remove(uid) else { return false };
         self.hits.remove(&uid);
-        if let Some(fate) = fate {
-            self.fates.note(&listing.entry.key, self.changed, fate);
-        }
+        self.fates.note(&listing.entry.key, self.changed, fate);
         let known = turnover.dropped.len();
         self.blobs.drop_references(&listing, turnover);
         let blobs = turnover.dropped[known..].iter().map(|&(digest, _)| Chore::Blob(digest));

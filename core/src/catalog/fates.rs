@@ -17,6 +17,7 @@ pub enum Fate {
     Unheld,
     /// The catalog was full.
     CrowdedOut,
+    Replaced,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -32,10 +33,8 @@ impl Fates {
     }
 
     pub fn latest_of_function(&self, function: &str) -> Option<(Time, Fate)> {
-        let prefix = format!("{function}-");
-        let names = self.by_name.range(Key::lower_bound(&prefix)..);
-        names
-            .take_while(|(name, _)| name.prefix().starts_with(&prefix))
+        self.by_name
+            .range(Key::range_of(function))
             .filter(|(name, _)| name.function() == Some(function))
             .map(|(_, &fate)| fate)
             .max_by_key(|&(at, _)| at)

@@ -112,7 +112,7 @@ impl Catalog {
         }
         while self.weight() > limits::CATALOG_BYTES {
             let Some((_, least_used)) = self.entries.by_use().next() else { break };
-            self.remove(least_used, Departure::Forgotten, Some(Fate::CrowdedOut), turnover);
+            self.remove(least_used, Departure::Forgotten, Fate::CrowdedOut, turnover);
         }
         outcome
     }

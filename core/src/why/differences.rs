@@ -7,6 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Kind, Reason};
 use crate::{Notes, limits};
 
+pub(super) const ARGUMENTS: &str = "key.arguments";
+pub(super) const PROGRAM: &str = "key.program";
+
 /// The differences within one part that are spelt out.
 const LISTED: usize = 3;
 const VALUE_CHARACTERS: usize = 200;
@@ -24,7 +27,8 @@ struct Part {
 enum Form {
     Text,
     Digest,
-    /// Lines of `NAME=VALUE`. The one named `digest` covers what the others cannot show.
+    /// Lines of `NAME=VALUE`. A first one named `digest` is what the key depends on, and the rest
+    /// show as much of that as can be shown.
     Table,
     /// Lines of `TYPE=POSITION,POSITION,…`, and `count=N`.
     Arguments,
@@ -40,7 +44,7 @@ const PARTS: [Part; 10] = [
     part("key.libtpu", Kind::Versions, "the libtpu version differs", Form::Text),
     part("key.platform", Kind::Versions, "the platform differs", Form::Text),
     part("key.xla_flags", Kind::Flags, "XLA flags differ", Form::Table),
-    part("key.arguments", Kind::Arguments, "the arguments differ", Form::Arguments),
+    part(ARGUMENTS, Kind::Arguments, "the arguments differ", Form::Arguments),
     Part {
         follows: &["key.jaxlib", "key.libtpu", "key.platform"],
         ..part("key.topology", Kind::Topology, "the topology differs", Form::Table)
@@ -50,9 +54,9 @@ const PARTS: [Part; 10] = [
         ..part("key.options", Kind::Options, "compile options differ", Form::Table)
     },
     Part {
-        follows: &["key.jaxlib", "key.arguments"],
+        follows: &["key.jaxlib", ARGUMENTS],
         ..part(
-            "key.program",
+            PROGRAM,
             Kind::Program,
             "the program differs: its code has changed, or a constant or static argument in it",
             Form::Digest,
@@ -68,12 +72,20 @@ pub(super) fn has_parts(notes: &Notes) -> bool {
 
 /// How many parts differ. It parses none, so it can be asked of many entries.
 pub(super) fn rough_distance(was: &Notes, now: &Notes) -> usize {
-    PARTS.iter().filter(|part| was.get(part.note) != now.get(part.note)).count()
+    PARTS.iter().filter(|part| differ(part.note, was, now)).count()
+}
+
+pub(super) fn differ(note: &str, was: &Notes, now: &Notes) -> bool {
+    let [was, now] = [was, now].map(|notes| {
+        let part = notes.get(note)?.as_str();
+        part.lines().next().filter(|first| first.starts_with("digest=")).or(Some(part))
+    });
+    was != now
 }
 
 /// The reasons, and how many single values differ in all.
 pub(super) fn compare(was: &Notes, now: &Notes) -> (Vec<Reason>, usize) {
-    let differs = |note: &&str| was.get(*note) != now.get(*note);
+    let differs = |note: &&str| differ(note, was, now);
     let (mut reasons, mut distance) = (Vec::new(), 0);
     for part in PARTS.iter().filter(|part| differs(&part.note)) {
         let [was, now] = [was, now].map(|notes| notes.get(part.note).map(String::as_str));
@@ -100,8 +112,8 @@ impl Part {
                 let subject = self.note.trim_start_matches("key.");
                 vec![self.difference(&format!("{}: it", self.differs), subject, was, now)]
             }
-            Form::Table => self.table_differences(&rows(old), &rows(new)),
-            Form::Arguments => self.argument_differences(&rows(old), &rows(new)),
+            Form::Table => self.table_differences(&table(old), &table(new)),
+            Form::Arguments => self.argument_differences(&arguments(old), &arguments(new)),
         }
     }
 
@@ -159,8 +171,13 @@ impl Part {
 
 type Rows<'a> = BTreeMap<&'a str, &'a str>;
 
-fn rows(part: &str) -> Rows<'_> {
+fn table(part: &str) -> Rows<'_> {
     part.lines().filter_map(|line| line.split_once('=')).collect()
+}
+
+/// A sharding may have an `=` of its own.
+fn arguments(part: &str) -> Rows<'_> {
+    part.lines().filter_map(|line| line.rsplit_once('=')).collect()
 }
 
 fn by_position<'a>(arguments: &Rows<'a>) -> BTreeMap<u32, &'a str> {

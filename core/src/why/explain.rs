@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use super::differences::has_parts;
-use super::nearest::{nearest, siblings};
+use super::nearest::nearest;
 use super::reason::{ago, seconds};
 use super::{Class, Kind, Miss, Reason};
 use crate::catalog::{Catalog, Fate};
-use crate::{Key, Notes, Time};
+use crate::{Entry, Key, Notes, Time};
 
 /// What a worker says of a miss. Of a plain lookup there is only the key and the time.
 #[derive(Clone, Debug)]
@@ -73,8 +73,11 @@ impl Evidence {
     /// With a reason in hand already, only what adds to it.
     fn ask_catalog(&self, catalog: &Catalog, has_reason: bool) -> (Option<Key>, Vec<Reason>) {
         let Evidence { key, at, parts, .. } = self;
-        if catalog.entries().rivals(key).any(|entry| entry.created < *at) {
-            // The catalog takes some seconds to let go of an entry that nobody holds.
+        let replaced_since = |(when, fate)| fate == Fate::Replaced && when >= *at;
+        if catalog.entries().rivals(key).any(|entry| entry.created < *at)
+            || catalog.fates().of(key).is_some_and(replaced_since)
+        {
+            // The key had an entry. The catalog takes some seconds to let go of one that nobody holds.
             let text = "evicted moments ago, or held only by nodes that are out of reach";
             return (None, Vec::from_iter((!has_reason).then(|| Reason::new(Kind::Evicted, text))));
         } else if let Some(departure) = departure(catalog, key, *at) {
@@ -108,6 +111,11 @@ pub fn state(catalog: &Catalog, key: &Key, misses: &[Miss], now: Time) -> Vec<Re
     [stored].into_iter().chain(differences.into_iter().flat_map(|(_, reasons)| reasons)).collect()
 }
 
+/// The other entries of the key's function that were there at that time.
+fn siblings<'a>(catalog: &'a Catalog, key: &'a Key, at: Time) -> Vec<&'a Entry> {
+    catalog.entries().siblings(key).filter(|entry| entry.created <= at).collect()
+}
+
 fn departure(catalog: &Catalog, key: &Key, now: Time) -> Option<Reason> {
     catalog.fates().of(key).map(|(at, fate)| befell(fate, now.since(at)))
 }
@@ -119,6 +127,7 @@ fn befell(fate: Fate, since: Duration) -> Reason {
         Fate::Expired => (Kind::Expired, format!("expired {when}, unused for its time to live")),
         Fate::Unheld => (Kind::Evicted, format!("evicted {when}, or lost with its last node")),
         Fate::CrowdedOut => (Kind::Evicted, format!("evicted {when} from a full catalog")),
+        Fate::Replaced => (Kind::Other, format!("replaced {when}")),
     };
     Reason::new(kind, text)
 }

@@ -4,6 +4,7 @@ mod bucket;
 mod catalog;
 mod chunks;
 mod copies;
+mod counts;
 mod eviction;
 mod fleet;
 mod keys;
@@ -15,6 +16,7 @@ mod retention;
 mod simulation;
 mod sources;
 mod voters;
+mod why;
 mod world;
 
 use proptest::test_runner::{Config, RngSeed};

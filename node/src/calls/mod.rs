@@ -2,6 +2,7 @@
 
 mod activity;
 mod fingerprints;
+mod glance;
 mod read;
 mod receive;
 mod status;

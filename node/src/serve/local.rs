@@ -105,7 +105,8 @@ fn answer_all(node: &Node, stream: UnixStream) -> io::Result<()> {
 }
 
 fn authorized(node: &Node, request: LocalRequest) -> Option<Call> {
-    let reads = matches!(request.call, Some(Call::Open(_) | Call::LookupFingerprint(_)));
+    let reads =
+        matches!(request.call, Some(Call::Open(_) | Call::LookupFingerprint(_) | Call::Glance(_)));
     let needed = if reads { Access::Read } else { Access::Write };
     request.call.filter(|_| node.secrets.authorize(&request.token, needed).is_ok())
 }
@@ -114,6 +115,7 @@ fn authorized(node: &Node, request: LocalRequest) -> Option<Call> {
 fn answer(node: &Node, call: Call) -> Option<(Answer, Option<BlobFile>)> {
     match call {
         Call::Barrier(_) => None,
+        Call::Glance(request) => Some((Answer::Glanced(node.glance(request).ok()?), None)),
         Call::LookupFingerprint(key) => {
             Some((Answer::Fingerprint(node.known_fingerprint(key)?), None))
         }

@@ -20,6 +20,11 @@ def warn(message: str) -> None:
     _logger.warning("tpucache: %s", message)
 
 
+def printable(text: str) -> str:
+    """One line with no control characters, whoever wrote it."""
+    return "".join(it if it.isprintable() else ascii(it)[1:-1] for it in text)
+
+
 def warn_once(topic: str, message: str) -> bool:
     """What ails one of a job's hundreds of programs ails all. Returns whether this was news."""
     with _lock:
@@ -39,6 +44,10 @@ class Journal:
         self._saved = 0.0
         atexit.register(self._print_total)
 
+    def tells_of(self, seconds: float) -> bool:
+        """Whether a program that took this long gets a line."""
+        return self._verbose() or seconds > SLOW_SECONDS
+
     def record(
         self, name: str, outcome: Outcome, seconds: float, detail: str = "", saved: float = 0
     ) -> None:
@@ -47,7 +56,7 @@ class Journal:
             self._saved += saved
         line = f"{name}: {outcome}, {seconds:.2f} s"
         if detail:
-            line += f" ({detail})"
+            line += f" ({printable(detail)})"
         if outcome != "compiled":
             line += f", saved {saved:.2f} s"
         if self._verbose():

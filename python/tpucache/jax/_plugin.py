@@ -1,5 +1,6 @@
 """Turns the plugin on, and decides which programs it takes off JAX's hands."""
 
+import atexit
 import contextlib
 import threading
 
@@ -20,23 +21,38 @@ class _Plugin:
         self.connect(client)
         self._turns = Turns()
         self._journal = Journal(_settings.verbose)
+        self._reported: set[str] = set()
 
     def connect(self, client: Client) -> None:
         self.client = client
         self.store = Store(client)
+        atexit.register(self.store.line.flush)
 
     def request(self, program: Program) -> Request | None:
-        if _settings.caching_is_off():
+        if _settings.disabled():
+            return None
+        if reason := _settings.why_caching_is_off():
+            self._stand_aside(reason)
             return None
         try:
             # JAX's own sharing has every rank wait for the first, which must therefore compile.
             shared_by_jax = _settings.jax_flag("jax_share_binary_between_hosts")
-            if not program.storable or (shared_by_jax and program.spans_processes):
+            if shared_by_jax and program.spans_processes:
+                self._stand_aside("jax_share_binary_between_hosts is set")
                 return None
             return Request(program, self.store, self._turns, self._journal)
         except Exception as error:  # A misfit that no signature shows.
             _complain(self.client, repr(error))
             return None
+
+    def no_key(self) -> None:
+        self._stand_aside(_settings.why_caching_is_off() or "JAX makes no cache key for a program")
+
+    def _stand_aside(self, reason: str) -> None:
+        """No warning, since the user has asked for it. Whoever wonders later can ask the node."""
+        if reason not in self._reported and not _settings.disabled():
+            self._reported.add(reason)
+            self.store.line.report_problem(reason)
 
 
 _lock = threading.Lock()
@@ -62,7 +78,7 @@ def install(addr: str | None = None, token: str | None = None) -> bool:
             _complain(client, problem)
             return False
         _plugin = _Plugin(client)
-        _internals.intercept(_plugin.request)
+        _internals.intercept(_plugin.request, _plugin.no_key)
         return True
 
 

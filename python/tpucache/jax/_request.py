@@ -1,4 +1,4 @@
-"""One program's way through the cache: find it, wait for it, or compile and store it."""
+"""One program's way through the cache: find it, wait for it, or compile it."""
 
 import contextlib
 import time
@@ -6,21 +6,20 @@ from collections.abc import Iterator
 
 from .._native import Declined, Found, Lease
 from . import _directory, _settings
+from ._entry import NewEntry
 from ._internals import Executable, Program
-from ._journal import Journal, Outcome, warn, warn_once
+from ._journal import Journal, Outcome, warn
+from ._keys import Keys
+from ._miss import Miss
 from ._settings import Mode
 from ._sharing import Turns
 from ._store import Store, compile_seconds
+from ._trivial import looks_trivial
 from ._wait import Postponed, Wait, resumed_wait
 
 Hit = tuple[Executable, float]
 
 _GPU_PLATFORMS = ("gpu", "cuda", "rocm")
-
-# A program is taken for trivial if it is this short and has none of these, any one of which can
-# keep XLA busy for seconds. A wrong guess costs a duplicate compile or a short wait.
-_TRIVIAL_OPERATIONS = 64
-_COSTLY = ("convolution", "custom_call", "dot_general", "fft", "sort", "top_k", "while")
 
 
 class Request:
@@ -34,22 +33,29 @@ class Request:
         self._wait = resumed_wait.get() or Wait()
         self._started = self._wait.began or time.monotonic()
         self._mode = _settings.mode()
-        self._keys = _keys(program)
-        self._key = self._keys[0]
+        self._keys = Keys(program)
+        self._key = self._keys.own
+        self._trivial = not resumed_wait.get() and looks_trivial(program)
         self._held = contextlib.ExitStack()  # The lease and the turn.
-        self._replaces: int | None = None
-        self._why_compile = "not in the cache"
+        self._miss = Miss(program, self._keys, store)
+        self._entry = NewEntry(program, self._keys, store, self._miss)
 
     def close(self) -> None:
         self._held.close()
 
     def look_up(self) -> Hit | None:
         if reason := self._why_not_read():
-            self._why_compile = reason
+            self._miss.cause = reason
             if self._mode is Mode.REFRESH and (old := self._store.find(self._key)):
-                self._replaces = old.uid
+                self._entry.replaces = old.uid
             return None
-        if self._mode is Mode.READ_ONLY:
+        if self._trivial:
+            # It is hardly ever there, so it is worth neither a lease nor the leader's word.
+            seen = self._store.glance(self._keys.all, self._keys.note_of_imports)
+            listed, imports = seen or (False, [])
+            if not listed:
+                return self._look_elsewhere(imports)
+        if self._trivial or self._mode is Mode.READ_ONLY:
             found = self._store.find(self._key)
             return (found and self._load_entry(found)) or self._look_elsewhere()
 
@@ -63,12 +69,14 @@ class Request:
         if not self._wait.began and (hit := self._look_elsewhere()):
             return hit
         if busy and why_not_wait:
-            self._why_compile += f"; {why_not_wait}"
+            self._miss.cause += f"; {why_not_wait}"
         elif busy:
             return self._accept(self._wait_for_holder())
         return None
 
     def _why_not_read(self) -> str | None:
+        if not self._program.storable:
+            return "this JAX cannot cache a program with host callbacks"
         if self._mode is Mode.REFRESH:
             return "TPUCACHE_MODE=refresh"
         if not self._program.loadable:
@@ -85,8 +93,6 @@ class Request:
             return "GPU ranks compile together"
         if self._program.inside_a_compile:
             return "this thread is inside another compile"
-        if not resumed_wait.get() and _looks_trivial(self._program):
-            return "it looks too quick to be stored"
         return None
 
     def _claim(self) -> Found | Lease | Declined | None:
@@ -118,16 +124,14 @@ class Request:
             case Found():
                 return self._load_entry(answer)
             case Lease() if self._wait.holder:
-                self._why_compile = f"took over from {self._wait.holder}"
+                self._miss.cause = f"took over from {self._wait.holder}"
             case Declined(reason="read only"):
-                self._why_compile = "not in the cache, and the token may only read"
+                self._miss.not_stored = "the token may only read"
             case Declined(reason="let go"):
                 holder = answer.holder or self._wait.holder or "another process"
-                self._why_compile = f"{holder} stored nothing"
+                self._miss.cause = f"{holder} stored nothing"
             case Declined():
-                self._why_compile = f"{answer.holder or 'another process'} is still at work on it"
-            case None:
-                self._why_compile = "the cache is out of reach"
+                self._miss.cause = f"{answer.holder or 'another process'} is still at work on it"
         return None
 
     def _load_entry(self, found: Found) -> Hit | None:
@@ -137,29 +141,37 @@ class Request:
             if self._wait.holder:
                 return self._record(hit, "waited", f"for {self._wait.holder}")
             return self._record(hit, "hit")
-        self._replaces = found.uid
-        self._why_compile = "its entry did not load"
+        self._entry.replaces = found.uid
+        self._miss.cause = "its entry did not load"
         return None
 
-    def _look_elsewhere(self) -> Hit | None:
-        """Under JAX's uncorrected key, as an import leaves it, and in the user's directory."""
-        for key in self._keys[1:]:
+    def _look_elsewhere(self, imports: list[str] | None = None) -> Hit | None:
+        """Under JAX's uncorrected keys, as an import leaves them, and in the user's directory.
+
+        `imports` is what a glance has said of them, if that has shown the cache to lack the keys.
+        """
+        keys = self._keys.all[1:] if imports is None else []
+        if imports is None and (note := self._keys.note_of_imports) and self._store.answers:
+            _, imports = self._store.glance([self._key], note) or (False, [])
+        for key in (*keys, *self._keys.imported(imports or [])):
             if found := self._store.find(key):
                 with self._miss_if_unloadable(f"entry {found.uid}"):
                     serialized = found.read(verify=True)
                     hit = self._copy_in(serialized, compile_seconds(found), "under JAX's own key")
                     _directory.write_later(self._program, found)
                     return hit
-        for key in self._keys:
+        for key in self._keys.all:
             if file := _directory.read(self._program, key):
                 with self._miss_if_unloadable("its file in JAX's cache directory"):
-                    return self._copy_in(*file, "in JAX's cache directory")
+                    hit = self._copy_in(*file, "in JAX's cache directory")
+                    self._miss.cause = "found only in JAX's cache directory"
+                    self._miss.conclude(None, 0, explain=False)
+                    return hit
         return None
 
     def _copy_in(self, serialized: bytes, seconds: float, source: str) -> Hit:
         hit = self._program.load(serialized), seconds
-        if self._mode is not Mode.READ_ONLY:
-            self._store.put(self._key, serialized, seconds, self._replaces)
+        self._entry.put(serialized, seconds)
         return self._record(hit, "hit", source)
 
     @contextlib.contextmanager
@@ -175,51 +187,18 @@ class Request:
         return hit
 
     def compile(self) -> Executable:
+        if not self._store.answers:
+            self._miss.cause = self._miss.cause or "the cache is out of reach"
+        if not self._trivial:
+            self._miss.announce()
         started = time.monotonic()
         fresh = self._program.compile()
         seconds = time.monotonic() - started
-        executable = self._share(fresh, seconds)
+        executable = self._entry.share(fresh, seconds)
         self.close()  # The waiters need not sit through JAX's compression.
         self._program.write_as_jax_would(fresh, seconds)
+        explain = self._journal.tells_of(seconds)
+        why = self._miss.conclude(seconds, self._entry.threshold, explain=explain)
         # XLA's time alone: a long wait, or a node that hangs, has had its own warning.
-        self._journal.record(self._program.name, "compiled", seconds, self._why_compile)
+        self._journal.record(self._program.name, "compiled", seconds, why)
         return executable
-
-    def _share(self, fresh: Executable, seconds: float) -> Executable:
-        """Stores the executable if it is worth it, and returns the one to run.
-
-        Ranks hang in their collectives if some run a fresh executable and others a loaded one.
-        This rank cannot know what the others got, so it runs what they would have loaded.
-        """
-        program, replacing = self._program, self._replaces is not None
-        wanted = self._mode is not Mode.READ_ONLY and (
-            replacing or seconds >= _settings.min_compile_seconds()
-        )
-        if not wanted and not (program.loadable and program.spans_processes):
-            return fresh
-        try:
-            serialized = fresh.serialize()
-            executable = program.load(serialized) if program.loadable else fresh
-        except Exception as error:
-            warn_once("serialize", f"{program.name} cannot be cached: {error}")
-            return fresh
-        if wanted and (replacing or len(serialized) >= _settings.min_entry_bytes()):
-            self._store.put(self._key, serialized, seconds, self._replaces)
-        return executable
-
-
-def _keys(program: Program) -> list[str]:
-    # Under profile-guided optimization JAX picks between keys of its own making.
-    if any(map(_settings.jax_flag, ("jax_enable_pgle", "jax_compilation_cache_expect_pgle"))):
-        return [program.jax_key]
-    return program.keys()
-
-
-def _looks_trivial(program: Program) -> bool:
-    """Whether the compile will probably end below JAX's threshold, with nothing to wait for."""
-    if _settings.min_compile_seconds() <= 0:
-        return False
-    operations = program.operations(limit=_TRIVIAL_OPERATIONS + 1)
-    return len(operations) <= _TRIVIAL_OPERATIONS and not any(
-        name.endswith(_COSTLY) for name in operations
-    )

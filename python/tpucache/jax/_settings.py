@@ -35,12 +35,16 @@ def verbose() -> bool:
     return _is_set("TPUCACHE_VERBOSE")
 
 
-def caching_is_off() -> bool:
-    return (
-        disabled()
-        or _is_set("VLLM_DISABLE_COMPILE_CACHE")
-        or not jax_flag("jax_enable_compilation_cache")
-    )
+def why_caching_is_off() -> str | None:
+    if _is_set("VLLM_DISABLE_COMPILE_CACHE"):
+        return "VLLM_DISABLE_COMPILE_CACHE is set"
+    if not jax_flag("jax_enable_compilation_cache"):
+        return "jax_enable_compilation_cache is off"
+    return None
+
+
+def profile_guided() -> bool:
+    return jax_flag("jax_enable_pgle") or jax_flag("jax_compilation_cache_expect_pgle")
 
 
 def flags_ask_for_a_dump() -> bool:

@@ -4,11 +4,8 @@ import contextlib
 import time
 from collections.abc import Callable, Iterator
 
-import jax
-
 from .._errors import Error, PermissionDenied, Unavailable
-from .._native import Client, Declined, Found, Lease
-from . import _internals
+from .._native import Client, Declined, Found, Lease, PluginLine
 from ._journal import warn_once
 
 # A key holds 4,096 bytes. It starts with a name of any length and ends with the digest.
@@ -21,37 +18,42 @@ class Store:
     """A call that the cache cannot answer returns None, and its kind of failure is told once."""
 
     def __init__(self, client: Client) -> None:
-        self._client = client.impatient()
+        self.line = PluginLine(client)
+        self._client = self.line.client
         self._held_up = False
+        # Whether the latest call got through.
+        self.answers = True
+
+    def glance(self, keys: list[str], note: str) -> tuple[bool, list[str]] | None:
+        """Whether the node itself knows of one of the keys, and a note's values near them."""
+        with self._tolerated():
+            return self.line.glance(list(map(short_key, keys)), note)
+        return None
 
     def find(self, key: str) -> Found | None:
         with self._tolerated():
-            return self._client.find(key[-_KEY_CHARACTERS:])
+            return self._client.find(short_key(key))
         return None
 
     def claim(self, key: str) -> Found | Lease | Declined | None:
         with self._tolerated():
-            return self._client.claim(key[-_KEY_CHARACTERS:], wait=False)
+            return self._client.claim(short_key(key), wait=False)
         return None
 
     def wait_for(
         self, key: str, seconds: float, on_wait: Callable[[str], None]
     ) -> Found | Lease | Declined | None:
         with self._tolerated():
-            return self._client.claim(key[-_KEY_CHARACTERS:], timeout=seconds, on_wait=on_wait)
+            return self._client.claim(short_key(key), timeout=seconds, on_wait=on_wait)
         return None
 
-    def put(self, key: str, serialized: bytes, seconds: float, replaces: int | None) -> None:
-        # The first two are all that a file of JAX's directory has beside the executable.
-        notes = {
-            "compile_seconds": f"{seconds:.3f}",
-            "compression": _internals.compression(),
-            "jax": jax.__version__,
-        }
-        with self._tolerated():
-            self._client.put(
-                key[-_KEY_CHARACTERS:], serialized, wait=False, notes=notes, replaces=replaces
-            )
+    def put(
+        self, key: str, serialized: bytes, notes: dict[str, str], replaces: int | None
+    ) -> str | None:
+        """Returns what went wrong, if anything."""
+        with self._tolerated() as errors:
+            self._client.put(short_key(key), serialized, wait=False, notes=notes, replaces=replaces)
+        return str(errors[0]) if errors else None
 
     def agree(
         self,
@@ -77,15 +79,22 @@ class Store:
         self,
         consequence: str = "going on without the cache",
         errors: tuple[type[Error], ...] = (Error,),
-    ) -> Iterator[None]:
+    ) -> Iterator[list[Error]]:
         started = time.monotonic()
+        caught: list[Error] = []
         try:
-            yield
+            yield caught
         except errors as error:
+            caught.append(error)
             self._held_up |= time.monotonic() - started > _AT_ONCE_SECONDS
+            self.answers = not isinstance(error, Unavailable)
             warn_once(type(error).__name__, f"{consequence}: {error}")
         else:
-            self._held_up = False
+            self._held_up, self.answers = False, True
+
+
+def short_key(key: str) -> str:
+    return key[-_KEY_CHARACTERS:]
 
 
 def compile_seconds(found: Found) -> float:

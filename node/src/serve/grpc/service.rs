@@ -96,6 +96,10 @@ impl Cache for Service {
         .await
     }
 
+    async fn glance(&self, request: Request<v1::GlanceRequest>) -> Reply<v1::GlanceResponse> {
+        reply(async { self.node.glance(request.into_inner()) }).await
+    }
+
     async fn put(&self, request: Request<Streaming<v1::PutRequest>>) -> Reply<v1::PutResponse> {
         let (line, mut requests) = (line(&request), request.into_inner());
         reply(async {

@@ -1,0 +1,121 @@
+//! Sends a worker's reports of misses in the background, in batches and in order.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tpucache_proto::v1::{Miss, MissReport};
+
+use crate::Client;
+
+const LINGER: Duration = Duration::from_millis(250);
+const MOST_QUEUED: usize = 1024;
+/// Half of what a request may hold, so that rough sizes will do.
+const BATCH_BYTES: usize = 32 << 10;
+
+/// Reports are only a help to people, so one that cannot be sent is dropped without a word.
+#[derive(Clone)]
+pub struct Reporter(Arc<Shared>);
+
+struct Shared {
+    client: Client,
+    queue: Mutex<Queue>,
+    sending: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct Queue {
+    misses: Vec<(Instant, MissReport)>,
+    problem: Option<String>,
+    flush_is_due: bool,
+}
+
+impl Reporter {
+    pub fn new(client: &Client) -> Reporter {
+        let (queue, sending) = Default::default();
+        Reporter(Arc::new(Shared { client: client.impatient(), queue, sending }))
+    }
+
+    /// Returns at once. It needs a Tokio runtime.
+    pub fn miss(&self, report: MissReport) {
+        self.enqueue(|queue| {
+            if queue.misses.len() < MOST_QUEUED {
+                queue.misses.push((Instant::now(), report));
+            }
+        });
+    }
+
+    /// As [`Client::report`], but it returns at once.
+    pub fn problem(&self, problem: String) {
+        self.enqueue(|queue| queue.problem = Some(problem));
+    }
+
+    /// Reports a miss now, and returns its reasons if they come `within` that time.
+    pub async fn explain(&self, report: MissReport, within: Duration) -> Option<Miss> {
+        self.send_within(Some((Instant::now(), report)), within).await
+    }
+
+    /// Sends what is queued, as a process should before it ends.
+    pub async fn flush(&self, within: Duration) {
+        self.send_within(None, within).await;
+    }
+
+    fn enqueue(&self, add: impl FnOnce(&mut Queue)) {
+        let mut queue = self.0.queue.lock();
+        add(&mut queue);
+        if !std::mem::replace(&mut queue.flush_is_due, true) {
+            let shared = self.0.clone();
+            tokio::spawn(async move {
+                tokio::time::sleep(LINGER).await;
+                shared.send(None).await
+            });
+        }
+    }
+
+    /// The sending goes on after the wait for it has ended.
+    async fn send_within(
+        &self,
+        last: Option<(Instant, MissReport)>,
+        limit: Duration,
+    ) -> Option<Miss> {
+        let shared = self.0.clone();
+        let sending = tokio::spawn(async move { shared.send(last).await });
+        tokio::time::timeout(limit, sending).await.ok()?.ok()?
+    }
+}
+
+impl Shared {
+    /// Sends the queue and then `last`, and returns the final answer.
+    async fn send(&self, last: Option<(Instant, MissReport)>) -> Option<Miss> {
+        let _in_order = self.sending.lock().await;
+        let Queue { misses, problem, .. } = std::mem::take(&mut *self.queue.lock());
+        if let Some(problem) = problem {
+            self.client.report(&problem).await.ok()?;
+        }
+        let mut reports = misses.into_iter().chain(last).peekable();
+        let mut answer = None;
+        while let Some(first) = reports.next() {
+            let (mut bytes, mut batch) = (size(&first.1), vec![first]);
+            while let Some(next) = reports.next_if(|(_, next)| bytes + size(next) <= BATCH_BYTES) {
+                bytes += size(&next.1);
+                batch.push(next);
+            }
+            answer =
+                self.client.report_misses(batch.into_iter().map(aged).collect()).await.ok()?.pop();
+        }
+        answer
+    }
+}
+
+fn aged((queued, report): (Instant, MissReport)) -> MissReport {
+    MissReport {
+        age_ms: report.age_ms.saturating_add(queued.elapsed().as_millis() as u64),
+        ..report
+    }
+}
+
+fn size(report: &MissReport) -> usize {
+    let key = report.key.as_ref().map_or(0, |key| key.prefix.len());
+    let parts: usize = report.parts.iter().map(|(name, part)| name.len() + part.len()).sum();
+    64 + key + parts + report.cause.len() + report.not_stored.len()
+}

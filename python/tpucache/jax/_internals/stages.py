@@ -1,0 +1,16 @@
+"""What a `jax.stages.Lowered` does not show."""
+
+from typing import Any
+
+
+def module_name(module: Any) -> str:
+    return str(module.operation.attributes["sym_name"].value)
+
+
+def compiler_options(lowered: Any) -> dict[str, Any]:
+    return dict(lowered._lowering._compiler_options_kvs)
+
+
+def device_list(lowered: Any) -> Any:
+    """The devices that the program is for, in order, or None if that is still open."""
+    return lowered._lowering._device_list

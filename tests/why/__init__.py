@@ -1,0 +1,1 @@
+"""Tests of how the cache explains its misses and accounts for its hits."""
