@@ -1,12 +1,11 @@
 //! Entries: the programs that a key stands for, and the ways to point at one of them.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Error, Key, Result, Time, Uid, limits};
+use crate::{Digest, Error, Key, PackedNotes, Result, Time, Uid, limits};
 
 /// Bytes in some node's store. The default is the empty blob, which is never stored.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -101,17 +100,14 @@ impl Programs<u64> {
     }
 }
 
-/// Where an entry came from, for people and tools to read.
-pub type Notes = BTreeMap<String, String>;
-
 /// An entry never changes once it is in the catalog.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Entry {
     pub uid: Uid,
     pub key: Key,
     pub programs: Programs<Blob>,
-    #[serde(default, skip_serializing_if = "Notes::is_empty")]
-    pub notes: Notes,
+    #[serde(default, skip_serializing_if = "PackedNotes::is_empty")]
+    pub notes: PackedNotes,
     pub created: Time,
 }
 

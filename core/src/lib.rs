@@ -16,15 +16,17 @@ pub mod limits;
 mod lookups;
 pub mod meeting;
 mod member;
+mod notes;
 pub mod recovery;
 mod tally;
 mod time;
 pub mod uplink;
 pub mod why;
 
-pub use entry::{Blob, Entry, Locator, Notes, Program, ProgramRef, Programs, Target};
+pub use entry::{Blob, Entry, Locator, Program, ProgramRef, Programs, Target};
 pub use error::{Error, Result};
 pub use ids::{ClusterId, Digest, Epoch, NodeId, RequestId, Slot, Slots, Ticket, Uid};
 pub use key::Key;
 pub use member::{Member, OLDEST_PROTOCOL, PROTOCOL};
+pub use notes::{Notes, PackedNotes};
 pub use time::Time;

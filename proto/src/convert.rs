@@ -89,7 +89,7 @@ impl From<&Listing> for v1::EntryInfo {
             size: entry.size(),
             cores: entry.cores(),
             created_unix_ms: entry.created.0,
-            notes: entry.notes.clone(),
+            notes: entry.notes.unpack(),
             function: entry.key.function().unwrap_or_default().into(),
             hits: 0,
         }

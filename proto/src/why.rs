@@ -18,7 +18,7 @@ impl v1::MissReport {
             key: required(self.key, "key")?.try_into()?,
             at: Time(now.0.saturating_sub(self.age_ms)),
             compiles: true,
-            parts: limits::check_notes(&self.parts).map(|()| self.parts)?,
+            parts: limits::check_notes(&self.parts).map(|()| self.parts.into())?,
             cause: self.cause,
             compiled_in: self.compile_seconds.map(|it| span("compile_seconds", it)).transpose()?,
             threshold: span("threshold_seconds", self.threshold_seconds)?,

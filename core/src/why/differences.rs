@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Kind, Reason};
-use crate::{Notes, limits};
+use crate::{PackedNotes, limits};
 
 pub(super) const ARGUMENTS: &str = "key.arguments";
 pub(super) const PROGRAM: &str = "key.program";
@@ -50,7 +50,7 @@ const PARTS: [Part; 10] = [
         ..part("key.topology", Kind::Topology, "the topology differs", Form::Table)
     },
     Part {
-        follows: &["key.jaxlib", "key.platform", "key.xla_flags", "key.topology"],
+        follows: &["key.jaxlib", "key.platform", "key.xla_flags", "key.topology", PROGRAM],
         ..part("key.options", Kind::Options, "compile options differ", Form::Table)
     },
     Part {
@@ -66,29 +66,29 @@ const PARTS: [Part; 10] = [
     part("key.custom_hook", Kind::Other, "the value of JAX's custom hook differs", Form::Digest),
 ];
 
-pub(super) fn has_parts(notes: &Notes) -> bool {
-    PARTS.iter().any(|part| notes.contains_key(part.note))
+pub(super) fn has_parts(notes: &PackedNotes) -> bool {
+    PARTS.iter().any(|part| notes.get(part.note).is_some())
 }
 
 /// How many parts differ. It parses none, so it can be asked of many entries.
-pub(super) fn rough_distance(was: &Notes, now: &Notes) -> usize {
+pub(super) fn rough_distance(was: &PackedNotes, now: &PackedNotes) -> usize {
     PARTS.iter().filter(|part| differ(part.note, was, now)).count()
 }
 
-pub(super) fn differ(note: &str, was: &Notes, now: &Notes) -> bool {
+pub(super) fn differ(note: &str, was: &PackedNotes, now: &PackedNotes) -> bool {
     let [was, now] = [was, now].map(|notes| {
-        let part = notes.get(note)?.as_str();
+        let part = notes.get(note)?;
         part.lines().next().filter(|first| first.starts_with("digest=")).or(Some(part))
     });
     was != now
 }
 
 /// The reasons, and how many single values differ in all.
-pub(super) fn compare(was: &Notes, now: &Notes) -> (Vec<Reason>, usize) {
+pub(super) fn compare(was: &PackedNotes, now: &PackedNotes) -> (Vec<Reason>, usize) {
     let differs = |note: &&str| differ(note, was, now);
     let (mut reasons, mut distance) = (Vec::new(), 0);
     for part in PARTS.iter().filter(|part| differs(&part.note)) {
-        let [was, now] = [was, now].map(|notes| notes.get(part.note).map(String::as_str));
+        let [was, now] = [was, now].map(|notes| notes.get(part.note));
         let mut found = part.readable_differences(was, now);
         if found.is_empty() && !part.follows.iter().any(differs) {
             found.push(part.opaque_difference());

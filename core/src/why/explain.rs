@@ -7,7 +7,7 @@ use super::nearest::nearest;
 use super::reason::{ago, seconds};
 use super::{Class, Kind, Miss, Reason};
 use crate::catalog::{Catalog, Fate};
-use crate::{Entry, Key, Notes, Time};
+use crate::{Entry, Key, PackedNotes, Time};
 
 /// What a worker says of a miss. Of a plain lookup there is only the key and the time.
 #[derive(Clone, Debug)]
@@ -16,7 +16,7 @@ pub struct Evidence {
     pub at: Time,
     /// Whether the worker compiles the program, and tells of that.
     pub compiles: bool,
-    pub parts: Notes,
+    pub parts: PackedNotes,
     /// What the worker itself knows of why it has to compile.
     pub cause: String,
     pub compiled_in: Option<Duration>,
@@ -32,7 +32,7 @@ impl Evidence {
             key,
             at,
             compiles: false,
-            parts: Notes::new(),
+            parts: PackedNotes::default(),
             cause: String::new(),
             compiled_in: None,
             threshold: Duration::ZERO,

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::differences::{ARGUMENTS, PROGRAM, compare, differ, has_parts, rough_distance};
 use super::{Kind, Reason};
-use crate::{Entry, Key, Notes};
+use crate::{Entry, Key, PackedNotes};
 
 /// The entries that are compared in full.
 const FINALISTS: usize = 16;
@@ -13,7 +13,10 @@ const FINALISTS: usize = 16;
 ///
 /// One with the same arguments goes first, and then one with the same program. After a change of
 /// flags, a job's second shape must not be blamed on its differing from the first.
-pub(super) fn nearest(mut siblings: Vec<&Entry>, parts: &Notes) -> Option<(Key, Vec<Reason>)> {
+pub(super) fn nearest(
+    mut siblings: Vec<&Entry>,
+    parts: &PackedNotes,
+) -> Option<(Key, Vec<Reason>)> {
     siblings.retain(|entry| has_parts(&entry.notes) && has_parts(parts));
     let kinship =
         |entry: &Entry| [ARGUMENTS, PROGRAM].map(|note| differ(note, &entry.notes, parts));

@@ -89,7 +89,7 @@ fn a_full_catalog_forgets_its_oldest_entries_and_no_fingerprint() {
             uid: Uid(uid),
             key: key(&uid.to_string()),
             programs: Programs::single(blob("a")),
-            notes,
+            notes: notes.into(),
             created: Time(uid),
         };
         apply(catalog, None, Command::Put { entry: Arc::new(entry), replaces: Vec::new() });

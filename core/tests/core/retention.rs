@@ -43,7 +43,9 @@ fn a_use_that_is_committed_first_saves_an_entry_whose_expiry_is_on_its_way() {
 fn a_hit_soon_after_the_last_costs_no_write_to_the_log() {
     let mut world = World::with_nodes(1);
     world.put(1, "a", 1);
-    world.say(1, Up::Used(vec![Uid(1)]));
+    // A new cluster first commits to its protocol.
+    world.run_for(TICK);
+    world.say(1, Up::Hits(vec![(Uid(1), 1)]));
     world.pass(TICK);
     assert!(world.uncommitted.is_empty());
 }

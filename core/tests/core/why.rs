@@ -40,7 +40,7 @@ fn apply(catalog: &mut Catalog, at: Time, command: Command) {
 fn put(key: Key, uid: u64, notes: Notes, replaces: Vec<Uid>, created: Time) -> Command {
     let programs = Programs::single(blob("program"));
     Command::Put {
-        entry: Arc::new(Entry { uid: Uid(uid), key, programs, notes, created }),
+        entry: Arc::new(Entry { uid: Uid(uid), key, programs, notes: notes.into(), created }),
         replaces,
     }
 }
@@ -56,7 +56,7 @@ fn catalog_of(entries: impl IntoIterator<Item = Notes>) -> Catalog {
 }
 
 fn compile(number: u64, parts: Notes) -> Evidence {
-    Evidence { compiles: true, parts, ..Evidence::of_lookup(step(number), NOW) }
+    Evidence { compiles: true, parts: parts.into(), ..Evidence::of_lookup(step(number), NOW) }
 }
 
 fn explain(catalog: &Catalog, evidence: Evidence) -> Miss {

@@ -70,7 +70,7 @@ pub fn put(key: Key, uid: u64, blob: Blob) -> Command {
         uid: Uid(uid),
         key,
         programs: Programs::single(blob),
-        notes: Notes::new(),
+        notes: Notes::new().into(),
         created: Time(uid),
     };
     Command::Put { entry: Arc::new(entry), replaces: Vec::new() }

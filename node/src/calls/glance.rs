@@ -15,11 +15,11 @@ impl Node {
         let catalog = self.replica.read();
         let entries = catalog.entries();
         let siblings = keys.first().filter(|_| !note.is_empty()).map(|key| entries.siblings(key));
-        let values: BTreeSet<&String> =
+        let values: BTreeSet<&str> =
             siblings.into_iter().flatten().filter_map(|entry| entry.notes.get(&note)).collect();
         Ok(GlanceResponse {
             listed: keys.iter().any(|key| entries.named(key).is_some()),
-            values: values.into_iter().take(MOST_VALUES).cloned().collect(),
+            values: values.into_iter().take(MOST_VALUES).map(Into::into).collect(),
         })
     }
 }

@@ -39,7 +39,7 @@ impl Opened {
             uid: self.entry.uid.0,
             program: blobs.as_ref().map(|blobs| (&blobs.map(|blob| blob.size)).into()),
             digest: Bytes::copy_from_slice(&blobs.unwrap_or_default().executable.digest.0),
-            notes: self.entry.notes.clone(),
+            notes: self.entry.notes.unpack(),
             key: Some((&self.entry.key).into()),
         }
     }

@@ -107,8 +107,13 @@ impl Node {
         Received { programs, holds }: Received,
     ) -> Result<Outcome> {
         let uid = Uid::from_random(rand::random());
-        let entry =
-            Arc::new(Entry { uid, key: put.key, programs, notes: put.notes, created: now() });
+        let entry = Arc::new(Entry {
+            uid,
+            key: put.key,
+            programs,
+            notes: put.notes.into(),
+            created: now(),
+        });
         let command =
             Command::Put { entry: entry.clone(), replaces: put.replaces.into_iter().collect() };
         let outcome = async {

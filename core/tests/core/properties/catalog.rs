@@ -122,8 +122,13 @@ impl Model {
                     |name: &String| Program { executable: blob(name), ..Program::default() };
                 let programs =
                     Programs { main: blobs.iter().map(program).collect(), ..Programs::default() };
-                let entry =
-                    Entry { uid: Uid(at.0), key, programs, notes: Notes::new(), created: at };
+                let entry = Entry {
+                    uid: Uid(at.0),
+                    key,
+                    programs,
+                    notes: Notes::new().into(),
+                    created: at,
+                };
                 let replaces = replaces.into_iter().filter_map(uid).collect();
                 Command::Put { entry: Arc::new(entry), replaces }
             }

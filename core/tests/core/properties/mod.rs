@@ -8,6 +8,7 @@ mod fingerprints;
 mod keys;
 mod leases;
 mod meetings;
+mod notes;
 mod retention;
 mod sources;
 mod voters;

@@ -13,6 +13,14 @@ import numpy as np
 from .fit import src
 
 _AUTOTUNE_DIRECTORY = "xla_gpu_per_fusion_autotune_cache_dir"
+# What JAX sets, unasked, in place of XLA's defaults.
+_USUAL_OPTIONS = {
+    "memory_fitting_level": 29,
+    "profile_version": -1,
+    "use_shardy_partitioner": True,
+}
+# JAX sets this by the program's size.
+_DERIVED_OPTION = "xla_detailed_logging"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,14 +74,16 @@ class Hashed:
         return _digest(src.cache_key._hash_accelerator_config, self.devices)
 
     def unusual_options(self) -> dict[str, object]:
-        """The options that can be read and are not XLA's defaults."""
+        """The options that can be read and are not the defaults."""
         found: dict[str, object] = {}
         defaults = src.lib.xla_client.CompileOptions()
         for ours, theirs in zip(_levels(self.options), _levels(defaults), strict=True):
             for name in (name for name in dir(ours) if not name.startswith("_")):
                 value = getattr(ours, name)
-                if isinstance(value, int | float | str) and value != getattr(theirs, name):
+                usual = _USUAL_OPTIONS.get(name, getattr(theirs, name))
+                if isinstance(value, int | float | str) and value != usual:
                     found[name] = value
+        found.pop(_DERIVED_OPTION, None)
         found.update(self.options.env_option_overrides)
         return {name: value for name, value in found.items() if _is_hashed(name)}
 
