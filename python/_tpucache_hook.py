@@ -41,9 +41,14 @@ def _install() -> None:
 
         install()
     except Exception as error:
+        import contextlib
         import logging
 
         logging.getLogger("tpucache").warning("tpucache: JAX runs without the cache: %s", error)
+        with contextlib.suppress(Exception):  # The address or the package may be what is wrong.
+            from tpucache import Client
+
+            Client().impatient().report(f"the plugin did not load: {error}")
 
 
 sys.meta_path.insert(0, _JaxFinder())

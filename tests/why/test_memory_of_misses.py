@@ -72,6 +72,15 @@ def test_misses_outlive_the_leader_and_a_lone_node_still_answers(cluster, trio, 
     assert misses_of(trio[1], "job", 1)[0].key == "absent"
 
 
+def test_a_worker_whose_plugin_does_not_even_load_is_inactive(cluster, node, tmp_path):
+    (tmp_path / "jax.py").write_text("")
+
+    cluster.worker(node, f"import sys; sys.path.insert(0, '{tmp_path}'); import jax").finish()
+
+    (inactive,) = call(node, "Activity").inactive_workers
+    assert inactive.problem.startswith("the plugin did not load")
+
+
 def test_reported_misses_outlive_a_restart_but_a_damaged_file_stops_nothing(node):
     miss = report(node, "quick", compile_seconds=0.3, threshold_seconds=1)
     assert miss.explanation == "compiled in 0.3 s, under the threshold of 1 s"
