@@ -49,3 +49,8 @@ def build_wheel(wheel_directory: str, *arguments: Any, **options: Any) -> str:
 def build_editable(wheel_directory: str, *arguments: Any, **options: Any) -> str:
     _build_program()
     return _in_package(maturin.build_editable, wheel_directory, *arguments, **options)
+
+
+def build_sdist(sdist_directory: str, config_settings: dict[str, Any] | None = None) -> str:
+    """maturin's would lack the program's crates, and so could not be built."""
+    raise SystemExit("tpucache's source is its repository: build a wheel, as with `make wheel`")

@@ -19,6 +19,11 @@ pytestmark = pytest.mark.timeout(3600)
 
 # What is committed, which is all that a user of the URL gets.
 GIT_URL = REPOSITORY.as_uri()
+# The second keeps what has been compiled for the next time.
+UNOPTIMIZED = {
+    "CARGO_PROFILE_RELEASE_OPT_LEVEL": "0",
+    "CARGO_BUILD_BUILD_DIR": outside.TOOLS / "unoptimized",
+}
 TRAIN = "import jax; print(int(jax.jit(lambda x: (x @ x).sum())(jax.numpy.ones((2, 2)))))"
 
 
@@ -35,17 +40,14 @@ class User:
         assert done.returncode == 0, done.stdout + done.stderr
         return done
 
-    def install(self, *command) -> None:
-        """Compiles without optimizing, and keeps what it has compiled for the next time."""
-        quick = {
-            "CARGO_PROFILE_RELEASE_OPT_LEVEL": "0",
-            "CARGO_BUILD_BUILD_DIR": str(outside.TOOLS / "unoptimized"),
-        }
+    def install(self, *command, **variables) -> None:
+        """Runs with this machine's own settings, for its compilers and its package indexes."""
         env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-        subprocess.run(command, cwd=self.home, env=env | quick, check=True)
+        subprocess.run(command, cwd=self.home, env=env | variables, check=True)
 
     def pip_install(self, *what) -> None:
-        self.install(sys.executable, "-m", "pip", "--python", self.prefix, "install", "-q", *what)
+        pip = (sys.executable, "-m", "pip", "--python", self.prefix)
+        self.install(*pip, "install", "-q", *what, **UNOPTIMIZED)
 
     def check_that_a_second_run_hits(self) -> None:
         """JAX is borrowed from the tests' environment, whose .pth files this does not load."""
@@ -98,9 +100,9 @@ def test_pip_installs_from_the_python_folder_of_a_clone(user):
 
 @pytest.mark.slow
 def test_cargo_installs_from_the_git_url(user):
-    user.install(
-        "cargo", "install", "-q", "--locked", "--git", GIT_URL, "--root", user.prefix, "tpucache"
-    )
+    quickly = ("--debug", "--target-dir", REPOSITORY / "target")
+    install = ("cargo", "install", "-q", "--locked", "--root", user.prefix, *quickly)
+    user.install(*install, "--git", GIT_URL, "tpucache")
 
     script = "echo value | tpucache put key - && tpucache get key"
     assert user.run("tpucache", "run", "--", "sh", "-c", script).stdout == "value\n"
