@@ -16,7 +16,8 @@ impl FromStr for Span {
     fn from_str(text: &str) -> Result<Span> {
         Ok(Span(match text.parse() {
             Ok(seconds) => Duration::try_from_secs_f64(seconds)?,
-            Err(_) => humantime::parse_duration(text).context("expected seconds, or a time such as 90s, 10m or 30d")?,
+            Err(_) => humantime::parse_duration(text)
+                .context("expected seconds, or a time such as 90s, 10m or 30d")?,
         }))
     }
 }
