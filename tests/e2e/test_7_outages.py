@@ -17,6 +17,7 @@ from harness import in_parallel
 pytestmark = pytest.mark.power
 
 SLICE, SURVIVOR, NEWCOMER = ("n2", "n3"), "n4", "n5"
+POOL = "cloud.google.com/gke-nodepool"
 
 Before = namedtuple("Before", "epochs events")
 Outage = namedtuple("Outage", "epochs early_workers started")
@@ -173,7 +174,10 @@ class TestASliceIsDeletedAndAHostAdded:
         for cache in (release, everywhere, one_slice):
             until(lambda cache=cache: NEWCOMER in cache.hosts(), "the host has a node")
         workers = [worker for (worker,) in in_parallel(lambda team: team.start(NEWCOMER), teams)]
-        assert [worker.status()["name"] for worker in workers] == [NEWCOMER] * 3
+        # A pod that starts before the operator has listed its host is replaced once.
+        pool = kube("get", "node", NEWCOMER, "-o", "json").json()["metadata"]["labels"][POOL]
+        for worker in workers:
+            until(lambda w=worker: w.whereabouts() == (NEWCOMER, pool), "its node is in its pool")
         assert workers[0].get("before-the-newcomer") == b"value"
         assert workers[1].get("kept") == b"value"
         recovers(one_slice, deletion.epochs[one_slice])

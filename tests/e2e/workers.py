@@ -46,6 +46,13 @@ class Worker:
         """The status of the node that this worker talks to."""
         return self.run("tpucache", "status", "--json").json()
 
+    def whereabouts(self) -> tuple[str, str] | None:
+        """The name and the failure domain of the node that answers, if one does."""
+        outcome = self.run("tpucache", "status", "--json", expect=None)
+        status = outcome.json() if outcome.code == 0 else {"nodes": []}
+        own = (node for node in status["nodes"] if node["name"] == status["name"])
+        return next(((node["name"], node["failure_domain"]) for node in own), None)
+
     def variable(self, name: str) -> str | None:
         variables = self.pod["spec"]["containers"][0].get("env", [])
         return next((each["value"] for each in variables if each["name"] == name), None)
