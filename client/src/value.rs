@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io;
+use std::mem::MaybeUninit;
 use std::os::unix::fs::FileExt;
 
 use bytes::Bytes;
@@ -87,6 +88,26 @@ impl Executable {
         match self {
             Executable::Bytes(bytes) => buffer.copy_from_slice(bytes),
             Executable::File { file, .. } => file.read_exact_at(buffer, 0).map_err(unreadable)?,
+        }
+        Ok(())
+    }
+
+    /// Like [`copy_to`](Self::copy_to), for memory that has not been cleared.
+    pub fn fill(&self, mut buffer: &mut [MaybeUninit<u8>]) -> Result<()> {
+        let (file, size) = match self {
+            Executable::Bytes(bytes) => {
+                buffer.write_copy_of_slice(bytes);
+                return Ok(());
+            }
+            Executable::File { file, .. } => (file, buffer.len()),
+        };
+        while !buffer.is_empty() {
+            let offset = (size - buffer.len()) as u64;
+            let read = rustix::io::pread(file, buffer, offset);
+            buffer = match read.map_err(|error| unreadable(error.into()))? {
+                ([], _) => return Err(damaged()),
+                (_, rest) => rest,
+            };
         }
         Ok(())
     }

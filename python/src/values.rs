@@ -1,11 +1,13 @@
 //! Programs and entries, to and from the classes of `_values.py`.
 
 use std::ffi::c_int;
+use std::mem::MaybeUninit;
 
 use bytes::Bytes;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyMemoryView};
 use pyo3::{ffi, intern};
+use rustix::mm::{Advice, madvise};
 use tpucache_client::{EntryInfo, Executable, Program, Programs, Value};
 
 use crate::arguments::buffer;
@@ -63,13 +65,34 @@ pub fn entry_info(py: Python<'_>, info: EntryInfo) -> PyResult<Bound<'_, PyAny>>
 }
 
 /// Reads a file straight into the new object, without the GIL.
+#[expect(unsafe_code, reason = "PyO3 would first clear the object, which takes as long again")]
 pub fn copy<'py>(py: Python<'py>, executable: &Executable) -> PyResult<Bound<'py, PyBytes>> {
     if let Executable::Bytes(bytes) = executable {
         return Ok(PyBytes::new(py, bytes));
     }
-    PyBytes::new_with(py, executable.size(), |buffer| {
-        Ok(py.detach(|| executable.copy_to(buffer)).map_err(Failure::from)?)
-    })
+    let size = executable.size();
+    // SAFETY: given no source, Python makes an object with room for `size` bytes. Nothing else
+    // refers to it yet, and it is returned only once all of them have been written.
+    let (object, room) = unsafe {
+        let object = ffi::PyBytes_FromStringAndSize(std::ptr::null(), size as ffi::Py_ssize_t);
+        let object = Bound::from_owned_ptr_or_err(py, object)?;
+        let start = ffi::PyBytes_AsString(object.as_ptr());
+        (object, std::slice::from_raw_parts_mut(start.cast::<MaybeUninit<u8>>(), size))
+    };
+    prefer_huge_pages(room);
+    py.detach(|| executable.fill(room)).map_err(Failure::from)?;
+    Ok(object.cast_into()?)
+}
+
+/// Most of the time of a copy into fresh memory goes to its page faults.
+#[expect(unsafe_code, reason = "there is no safe way to give this advice")]
+fn prefer_huge_pages(memory: &mut [MaybeUninit<u8>]) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let aligned = memory.as_ptr().align_offset(HUGE_PAGE).min(memory.len());
+    let pages = &mut memory[aligned..];
+    let (start, length) = (pages.as_mut_ptr().cast(), pages.len() / HUGE_PAGE * HUGE_PAGE);
+    // SAFETY: the memory is borrowed whole, and this advice leaves its contents as they are.
+    let _only_advice = unsafe { madvise(start, length, Advice::LinuxHugepage) };
 }
 
 pub fn view(py: Python<'_>, bytes: Bytes) -> PyResult<Bound<'_, PyMemoryView>> {
