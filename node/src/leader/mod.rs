@@ -34,7 +34,7 @@ pub async fn lead_when_elected(node: Arc<Node>, consensus: Arc<Consensus>) {
                         .map(|membership| membership.voter_ids().any(|id| id == node.me.id));
                 (server.state == ServerState::Leader, votes, voted)
             };
-            // Raft's clock ticks 25 times a second, and a mirror has no election to time.
+            // Raft's clock ticks a dozen times a second, and a mirror has no election to time.
             consensus.raft.runtime_config().tick(votes || voted);
             if leads && votes {
                 hold_tenure(&node, &consensus).await;

@@ -18,6 +18,9 @@ const DIAL_WITHIN: Duration = Duration::from_secs(2);
 const HELLO_WITHIN: Duration = Duration::from_secs(5);
 /// All that a stranger can make the node buffer.
 const HELLO_BYTES: usize = 16 << 10;
+/// About what a transfer can have on the wire. Unbounded, it would fill the queues of a slow link,
+/// and heartbeats would wait in them.
+const FETCH_WINDOW: usize = 256 << 10;
 
 #[derive(Serialize, Deserialize)]
 struct Greeting {
@@ -61,6 +64,9 @@ pub async fn dial_address(
     }
     within(DIAL_WITHIN, async {
         let stream = tuned(TcpStream::connect(address).await?)?;
+        if let Purpose::Fetch { .. } = purpose {
+            sockopt::set_socket_recv_buffer_size(&stream, FETCH_WINDOW)?;
+        }
         let mut link = match node.secrets.tls() {
             Some(tls) => Link::new(Box::new(tls.dialer.connect(tls::server_name(), stream).await?)),
             None => Link::new(Box::new(stream)),

@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use futures::{SinkExt, StreamExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -79,8 +79,12 @@ pub fn frame(message: &impl Serialize) -> Bytes {
 impl Reader {
     /// Safe to cancel. The caller bounds the wait.
     pub async fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
+        decode(&self.receive_encoded().await?)
+    }
+
+    pub async fn receive_encoded(&mut self) -> io::Result<BytesMut> {
         let closed = || io::Error::new(io::ErrorKind::UnexpectedEof, "the connection was closed");
-        decode(&self.0.next().await.ok_or_else(closed)??)
+        self.0.next().await.ok_or_else(closed)?
     }
 
     pub(super) fn limit_messages(&mut self, bytes: usize) {

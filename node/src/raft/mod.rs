@@ -44,8 +44,9 @@ pub type Membership = alias::StoredMembershipOf<Types>;
 pub type SnapshotMeta = alias::SnapshotMetaOf<Types>;
 pub type Snapshot = alias::SnapshotOf<Types, bytes::Bytes>;
 
-/// A leader sends one with each tick of its tenure.
-const HEARTBEAT: Duration = tpucache_core::leader::TICK;
+/// A leader sends a heartbeat with each tick of its tenure, so openraft's interval only says how
+/// long the answer may take. This is nearly the most that it allows.
+const HEARTBEAT_ANSWER_WITHIN: Duration = Duration::from_millis(390);
 /// A voter that has heard from the leader votes for nobody else for this long. It then waits for
 /// up to as long again before it stands, so a dead leader is replaced within about 1.4 s.
 pub const LEASE: Duration = Duration::from_millis(700);
@@ -105,7 +106,7 @@ impl Consensus {
 fn config() -> Result<openraft::Config> {
     let millis = |span: Duration| span.as_millis() as u64;
     let config = openraft::Config {
-        heartbeat_interval: millis(HEARTBEAT),
+        heartbeat_interval: millis(HEARTBEAT_ANSWER_WITHIN),
         election_timeout_min: millis(LEASE) * 4 / 7,
         election_timeout_max: millis(LEASE),
         enable_pre_vote: Some(true),

@@ -4,6 +4,8 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::BytesMut;
+use futures::future::BoxFuture;
 use openraft::async_runtime::WatchReceiver;
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::RPCOption;
@@ -12,9 +14,10 @@ use openraft::raft::{TransferLeaderRequest, TransferLeaderResponse, VoteRequest,
 use openraft::{EmptyNode, RaftNetworkFactory, RaftNetworkV2};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use sync_wrapper::SyncWrapper;
 use tpucache_core::{Epoch, NodeId};
 
-use super::{Consensus, LogId, Snapshot, SnapshotMeta, Types, Vote};
+use super::{Consensus, LogId, Snapshot, SnapshotMeta, Types, Vote, decode};
 use crate::node::Node;
 use crate::peer::{self, Link, Purpose, within};
 
@@ -51,13 +54,18 @@ pub struct Peer {
     node: Arc<Node>,
     epoch: Epoch,
     target: NodeId,
-    /// Taken for a call and put back after it, so that a cancelled call leaves no stale answer.
+    /// Taken for a call and put back after it.
     link: Option<Link>,
+    /// A call outlives a caller that gives up, and the next caller sees it to its end. Otherwise
+    /// one late heartbeat on a full link would cost a new dial, which would be late too.
+    under_way: Option<SyncWrapper<Exchange>>,
 }
+
+type Exchange = BoxFuture<'static, io::Result<(Link, BytesMut)>>;
 
 impl Peer {
     pub fn new(node: Arc<Node>, epoch: Epoch, target: NodeId) -> Peer {
-        Peer { node, epoch, target, link: None }
+        Peer { node, epoch, target, link: None, under_way: None }
     }
 
     pub async fn applied(&mut self) -> io::Result<Option<LogId>> {
@@ -76,6 +84,7 @@ impl Peer {
         vote: Vote,
         snapshot: Snapshot,
     ) -> io::Result<SnapshotResponse<Types>> {
+        drop(self.answer().await);
         let mut link = self.take_link().await?;
         link.writer.send(&Call::Install(vote, snapshot.meta)).await?;
         link.send_large(snapshot.snapshot).await?;
@@ -83,21 +92,37 @@ impl Peer {
     }
 
     async fn call<T: DeserializeOwned>(&mut self, call: Call) -> io::Result<T> {
-        let mut link = self.take_link().await?;
-        link.writer.send(&call).await?;
-        within(ANSWER_WITHIN, link.reader.receive()).await.inspect(|_| self.link = Some(link))
+        drop(self.answer().await);
+        let link = self.take_link();
+        self.under_way = Some(SyncWrapper::new(Box::pin(async move {
+            let mut link = link.await?;
+            link.writer.send(&call).await?;
+            within(ANSWER_WITHIN, link.reader.receive_encoded()).await.map(|answer| (link, answer))
+        })));
+        decode(&self.answer().await?)
     }
 
-    async fn take_link(&mut self) -> io::Result<Link> {
-        if let Some(link) = self.link.take() {
-            return Ok(link);
+    /// Ends the call that is under way, if there is one. Safe to cancel.
+    async fn answer(&mut self) -> io::Result<BytesMut> {
+        let Some(exchange) = &mut self.under_way else { return Ok(BytesMut::new()) };
+        let ended = exchange.get_mut().await;
+        self.under_way = None;
+        let (link, answer) = ended?;
+        self.link = Some(link);
+        Ok(answer)
+    }
+
+    fn take_link(&mut self) -> impl Future<Output = io::Result<Link>> + use<> {
+        let (link, node, epoch, target) =
+            (self.link.take(), self.node.clone(), self.epoch, self.target);
+        async move {
+            if let Some(link) = link {
+                return Ok(link);
+            }
+            let member = node.contacts.borrow().get(target).map(|contact| contact.member.clone());
+            let unknown = || io::Error::other(format!("no address is known for node {target}"));
+            Box::pin(peer::dial(&node, &member.ok_or_else(unknown)?, Purpose::Raft(epoch))).await
         }
-        let member =
-            self.node.contacts.borrow().get(self.target).map(|contact| contact.member.clone());
-        let member = member.ok_or_else(|| {
-            io::Error::other(format!("no address is known for node {}", self.target))
-        })?;
-        peer::dial(&self.node, &member, Purpose::Raft(self.epoch)).await
     }
 }
 
