@@ -54,7 +54,7 @@ impl Outline {
     }
 }
 
-fn chunk_count(size: u64) -> usize {
+pub fn chunk_count(size: u64) -> usize {
     size.div_ceil(CHUNK_BYTES as u64) as usize
 }
 

@@ -20,6 +20,7 @@ use crate::{Blob, Digest, Error, Key, Locator, Member, NodeId, RequestId, Slots,
 pub const PING_EVERY: Duration = Duration::from_secs(1);
 /// Either end gives up on an uplink that has been silent for this long.
 pub const SILENCE: Duration = Duration::from_secs(3);
+pub const PACE_EVERY: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Up {
@@ -45,9 +46,20 @@ pub enum Up {
     /// The same in protocol 1.
     Used(Vec<Uid>),
     Cases(Cases),
+    /// How the download of this ask is getting on.
+    Progress(RequestId, Pace),
     CopyFailed(Digest),
     /// Why the node could not read from the bucket.
     BucketFailed(String),
+}
+
+/// A download tells this every [`PACE_EVERY`], and when it has its last chunk.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pace {
+    /// How many it has.
+    pub chunks: u64,
+    /// On the wire, since the last report. Of all the node's downloads, since they share its link.
+    pub bytes_per_second: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -60,7 +72,8 @@ pub enum Ask {
     /// The same, but with no look into the bucket, which must never delay a put.
     Taken(Key),
     Claim(Claim),
-    /// Where can this blob be fetched? Stands while the download lasts.
+    /// Where can this blob be fetched? Stands while the download lasts, and is answered anew if
+    /// the download should move.
     Source {
         digest: Digest,
         avoid: Vec<NodeId>,
@@ -176,7 +189,7 @@ impl Up {
         match self {
             _ if protocol >= 2 => Some(self),
             Up::Hits(hits) => Some(Up::Used(hits.into_iter().map(|(uid, _)| uid).collect())),
-            Up::Cases(_) | Up::Ask(_, Ask::Compiles | Ask::Cases(_) | Ask::Hits(_)) => None,
+            Up::Progress(..) | Up::Cases(_) | Up::Ask(_, Ask::Compiles | Ask::Cases(_) | Ask::Hits(_)) => None,
             _ => Some(self),
         }
     }

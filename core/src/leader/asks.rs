@@ -2,11 +2,11 @@
 
 use super::copies::Urgency;
 use super::leases::Ending;
-use super::sources::Need;
+use super::sources::{Need, Scene, Sources};
 use super::{Leader, Step, voters};
 use crate::catalog::Command;
 use crate::meeting::Stage;
-use crate::uplink::{Answer, Ask, Claim};
+use crate::uplink::{Answer, Ask, Claim, Pace};
 use crate::{Error, Key, Locator, Slot, Ticket};
 
 /// Where an ask that still stands is kept, so that it can be withdrawn.
@@ -41,18 +41,12 @@ impl Leader {
                 };
                 self.standing.insert(ticket, Standing::Source(slot));
                 match reading {
-                    Some(source) => self.sources.resume(slot, ticket.node, source),
+                    Some(source) => self.sources.resume(slot, ticket, source, step),
                     None => {
                         let blob = catalog.blobs().blob(slot);
                         let in_bucket = blob.is_some_and(|blob| self.in_bucket(blob, step));
-                        let need = Need {
-                            slot,
-                            ticket,
-                            avoid: &avoid,
-                            in_bucket,
-                            all_known: !self.in_grace(),
-                        };
-                        self.sources.assign(need, &self.roster, &self.holdings, step);
+                        let (sources, scene) = self.planner();
+                        sources.assign(Need { slot, ticket, avoid, in_bucket }, scene, step);
                     }
                 }
             }
@@ -88,6 +82,18 @@ impl Leader {
                 }
             }
         }
+    }
+
+    pub(super) fn progressed(&mut self, ticket: Ticket, pace: Pace, step: &mut Step) {
+        if let Some(&Standing::Source(slot)) = self.standing.get(&ticket) {
+            let (sources, scene) = self.planner();
+            sources.progressed(slot, ticket, pace, scene, step);
+        }
+    }
+
+    fn planner(&mut self) -> (&mut Sources, Scene<'_>) {
+        let all_known = !self.in_grace();
+        (&mut self.sources, Scene { roster: &self.roster, holdings: &self.holdings, all_known })
     }
 
     pub(super) fn withdraw(&mut self, ticket: Ticket, ending: Ending, step: &mut Step) {

@@ -7,7 +7,7 @@ use crate::{Blob, Entry, NodeId, Slot};
 impl Leader {
     /// Whether every blob of the entry is held by a node that is up, or can be had from the bucket.
     pub(super) fn is_whole(&self, entry: &Entry, step: &Step) -> bool {
-        let held = |slot| !self.holdings.holders(slot).is_empty();
+        let held = |slot| !self.holdings.holders(slot).is_empty() || self.sources.has_arrived(slot);
         entry.blobs().all(|blob| {
             step.catalog.blobs().slot(blob.digest).is_some_and(held) || self.in_bucket(blob, step)
         })

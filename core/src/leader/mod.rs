@@ -16,6 +16,7 @@ mod recalls;
 mod retention;
 mod roster;
 mod sources;
+mod spread;
 mod step;
 mod voters;
 
@@ -175,6 +176,7 @@ impl Leader {
                 self.retention.used(hits.into_iter().map(|(uid, _)| uid).collect(), step);
             }
             Up::Cases(cases) => self.casebook.file(cases),
+            Up::Progress(id, pace) => self.progressed(Ticket { node, id }, pace, step),
             Up::Used(uids) => self.retention.used(uids, step),
             Up::BucketFailed(why) => self.recalls.failed(why),
             Up::Ping { room, lookups } => {

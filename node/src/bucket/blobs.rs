@@ -46,7 +46,7 @@ impl Bucket {
         let mut object =
             BufWriter::with_capacity(self.store.clone(), path(blob.digest), PART_BYTES)
                 .with_max_concurrency(2);
-        let mut frames = transfer::recording(file)?.boxed();
+        let mut frames = transfer::recording(file).boxed();
         let written = async {
             while let Some(frame) = frames.try_next().await? {
                 within(PART_WITHIN, async { Ok(object.put(frame).await?) }).await?;

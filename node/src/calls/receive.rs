@@ -1,4 +1,4 @@
-//! Takes in the bytes of a put: cuts them into blobs, hashes them and syncs them.
+//! Takes in the bytes of a put: cuts them into blobs, hashes them and stores them.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -12,14 +12,18 @@ use tpucache_core::chunks::Outliner;
 use tpucache_core::{Blob, Digest, Error, Programs, Result};
 
 use crate::node::{Node, blocking};
-use crate::store::{Hold, disk_error};
+use crate::store::{Hold, Unsynced, disk_error};
 
 const STALL: Duration = Duration::from_secs(30);
+/// The size of a huge page. Linux caches a file in pages as large as the writes that made it,
+/// and a worker maps huge ones ten times as fast.
+const WRITE_BYTES: u64 = 2 << 20;
 
 /// Blobs that are in the store, and stay there while this lives.
 pub(super) struct Received {
     pub programs: Programs<Blob>,
     pub holds: Vec<Hold>,
+    pub unsynced: Unsynced,
 }
 
 /// If this fails or is dropped, no file is left and none has been evicted.
@@ -59,8 +63,8 @@ fn write(node: &Node, sizes: &Programs<u64>, pieces: &mut Pieces) -> Result<Rece
     let (mut distinct, mut total) = (HashSet::new(), 0);
     for &size in sizes.parts().filter(|&&size| size > 0) {
         node.make_room(size).map_err(disk_error)?;
-        let (mut draft, mut outliner, mut left) =
-            (node.store.draft().map_err(disk_error)?, Outliner::default(), size);
+        let mut draft = node.store.draft(size.min(WRITE_BYTES) as usize).map_err(disk_error)?;
+        let (mut outliner, mut left) = (Outliner::default(), size);
         while left > 0 {
             let bytes = pieces.take(left)?.ok_or_else(|| {
                 Error::invalid("the upload ended before all the bytes that its header announced")
@@ -76,21 +80,19 @@ fn write(node: &Node, sizes: &Programs<u64>, pieces: &mut Pieces) -> Result<Rece
             total += size;
             check_fits(node, total)?;
             holds.push(node.store.hold(blob.digest));
-            if node.store.open_verified(blob.digest).is_none() {
-                drafts.push(draft.finish(outline).map_err(disk_error)?);
-            }
+            drafts.push(draft.finish(outline).map_err(disk_error)?);
         }
     }
     if pieces.take(1)?.is_some() {
         return Err(Error::invalid("the upload has more bytes than its header announced"));
     }
     check_fits_beside_pins(node, total, &distinct)?;
-    node.store.admit(drafts).map_err(disk_error)?;
+    let unsynced = node.store.admit(drafts).map_err(disk_error)?;
     let mut blobs = blobs.into_iter();
     let programs = sizes.map(|&size| {
         if size > 0 { blobs.next().expect("one for each part") } else { Blob::default() }
     });
-    Ok(Received { programs, holds })
+    Ok(Received { programs, holds, unsynced })
 }
 
 pub(super) fn check_fits(node: &Node, size: u64) -> Result<()> {

@@ -13,6 +13,7 @@ use tpucache_proto::v1::PutResponse;
 use super::receive::{Received, check_fits, receive};
 use super::reused_id;
 use crate::node::{Node, blocking, new_request_id, now};
+use crate::store::disk_error;
 use crate::uplink::{Patience, Reply};
 
 /// A second copy is waited for this long, and longer for each megabyte and for each blob.
@@ -104,7 +105,7 @@ impl Node {
     async fn commit(
         self: Arc<Self>,
         put: Put,
-        Received { programs, holds }: Received,
+        Received { programs, holds, unsynced }: Received,
     ) -> Result<Outcome> {
         let uid = Uid::from_random(rand::random());
         let entry = Arc::new(Entry {
@@ -120,7 +121,9 @@ impl Node {
             let (outcome, index) = self.change(put.id, command, put.patience).await?;
             self.catch_up(index).await.map(|()| outcome)
         };
-        let outcome = outcome.await;
+        // The blobs and the log go to the disk side by side. Should the power fail between the
+        // two, the put was never acknowledged, and its entry is a miss like any other lost one.
+        let (synced, outcome) = tokio::join!(blocking(|| unsynced.sync()), outcome);
         // Only an entry that was made may push others out.
         let created = outcome == Ok(Outcome::Created(uid));
         blocking(move || {
@@ -132,7 +135,7 @@ impl Node {
             self.tidy();
         })
         .await;
-        outcome
+        synced.map_err(disk_error).and(outcome)
     }
 
     async fn second_copy(&self, entry: &Entry) -> bool {

@@ -1,7 +1,7 @@
 //! A blob on its way in: a temporary file that vanishes unless the store admits it.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -9,44 +9,41 @@ use tempfile::{NamedTempFile, TempPath};
 use tpucache_core::chunks::Outline;
 
 use super::BlobFile;
-
-/// The Raft log shares the disk, and its next sync would wait behind one of gigabytes.
-const SYNC_EVERY: usize = 64 << 20;
+use super::writeback::Writeback;
 
 pub struct Draft {
-    file: NamedTempFile,
-    unsynced: usize,
+    file: BufWriter<File>,
+    path: TempPath,
+    writeback: Writeback,
 }
 
-/// A draft that is whole and synced.
+/// A draft that is whole.
 pub struct Finished {
     pub(super) path: TempPath,
     pub(super) outline: Arc<Outline>,
+    pub(super) writeback: Writeback,
 }
 
 impl Draft {
-    pub(super) fn new(folder: &Path) -> io::Result<Draft> {
-        Ok(Draft { file: NamedTempFile::new_in(folder)?, unsynced: 0 })
+    pub(super) fn new(folder: &Path, buffer: usize) -> io::Result<Draft> {
+        let (file, path) = NamedTempFile::new_in(folder)?.into_parts();
+        let file = BufWriter::with_capacity(buffer, file);
+        Ok(Draft { file, path, writeback: Writeback::default() })
     }
 
     pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.file.as_file().write_all(bytes)?;
-        self.unsynced += bytes.len();
-        if self.unsynced >= SYNC_EVERY {
-            self.unsynced = 0;
-            self.file.as_file().sync_data()?;
-        }
-        Ok(())
+        self.file.write_all(bytes)?;
+        self.writeback.wrote(self.file.get_ref(), bytes.len())
     }
 
-    /// For reading the chunks that have been appended, now or later.
+    /// For reading what is in the file, now or later.
     pub fn reader(&self, outline: Arc<Outline>) -> io::Result<BlobFile> {
-        Ok(BlobFile::new(File::open(self.file.path())?, outline))
+        Ok(BlobFile::new(File::open(&self.path)?, outline))
     }
 
     /// The caller vouches that `outline` is that of the bytes appended.
-    pub fn finish(self, outline: Arc<Outline>) -> io::Result<Finished> {
-        self.file.as_file().sync_data()?;
-        Ok(Finished { path: self.file.into_temp_path(), outline })
+    pub fn finish(mut self, outline: Arc<Outline>) -> io::Result<Finished> {
+        self.file.flush()?;
+        Ok(Finished { path: self.path, outline, writeback: self.writeback })
     }
 }

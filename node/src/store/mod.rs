@@ -2,11 +2,13 @@
 //!
 //! Everything here blocks on the disk.
 
+mod admit;
 mod draft;
 mod file;
 mod room;
+mod writeback;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io;
 use std::num::NonZeroUsize;
@@ -22,11 +24,12 @@ use tpucache_core::eviction::{Ledger, Worth};
 use tpucache_core::{Blob, Digest, Error};
 use tpucache_proto::local::INLINE_BYTES;
 
-pub use self::draft::{Draft, Finished};
+pub use self::admit::{Hold, Unsynced};
+pub use self::draft::Draft;
 pub use self::file::BlobFile;
 use self::file::Stamp;
 pub use self::room::Room;
-use crate::data_dir::{make_folder, remove_if_present, sync_parent};
+use crate::data_dir::{make_folder, remove_if_present};
 
 const RECENT: NonZeroUsize = NonZeroUsize::new(64).unwrap();
 
@@ -59,12 +62,6 @@ pub struct Usage {
     pub blobs: u64,
     pub used: u64,
     pub room: u64,
-}
-
-/// Keeps a blob from being evicted or swept.
-pub struct Hold {
-    store: Arc<Store>,
-    digest: Digest,
 }
 
 /// Freeing a large file is slow. It happens when this is dropped, so do that outside any lock.
@@ -183,48 +180,6 @@ impl Store {
         }
     }
 
-    pub fn hold(self: &Arc<Self>, digest: Digest) -> Hold {
-        self.state.lock().ledger.hold(digest);
-        Hold { store: self.clone(), digest }
-    }
-
-    pub fn draft(&self) -> io::Result<Draft> {
-        make_folder(&self.drafts)?;
-        Draft::new(&self.drafts)
-    }
-
-    /// Gives synced files their names. The store may be over its capacity until its victims go.
-    pub fn admit(&self, files: impl IntoIterator<Item = Finished>) -> io::Result<()> {
-        let mut one_of_each_folder = HashMap::new();
-        for finished in files {
-            one_of_each_folder.insert(finished.outline.blob().digest.0[0], self.name(finished)?);
-        }
-        one_of_each_folder.values().try_for_each(|path| sync_parent(path))
-    }
-
-    fn name(&self, finished: Finished) -> io::Result<PathBuf> {
-        let blob = finished.outline.blob();
-        let path = self.path(blob.digest);
-        make_folder(path.parent().expect("a blob is in a folder"))?;
-        if path.is_dir() {
-            fs::remove_dir_all(&path)?;
-        }
-        let file = File::open(&finished.path)?;
-        {
-            let ledger = &mut self.state.lock().ledger;
-            finished.path.persist(&path)?;
-            ledger.insert(
-                blob,
-                Some(Verified {
-                    stamp: Stamp::of(&file)?,
-                    outline: finished.outline,
-                    at: Instant::now(),
-                }),
-            );
-        }
-        Ok(path)
-    }
-
     /// The bytes by which the store is over its capacity.
     pub fn excess(&self) -> u64 {
         self.state.lock().ledger.excess()
@@ -255,9 +210,14 @@ impl Store {
             tracing::warn!(%digest, "cannot delete a blob: {error}");
         }
         state.recent.pop(&digest);
-        state.changes.insert(digest);
-        self.changed.notify_one();
+        drop(state);
+        self.announce(digest);
         Some(unlinked)
+    }
+
+    fn announce(&self, digest: Digest) {
+        self.state.lock().changes.insert(digest);
+        self.changed.notify_one();
     }
 
     pub async fn changed(&self) {
@@ -271,16 +231,6 @@ impl Store {
     fn path(&self, digest: Digest) -> PathBuf {
         let hex = digest.to_string();
         self.blobs.join(&hex[..2]).join(&hex)
-    }
-}
-
-/// A blob that was admitted under a hold is announced when the hold ends.
-impl Drop for Hold {
-    fn drop(&mut self) {
-        let mut state = self.store.state.lock();
-        state.ledger.release(self.digest);
-        state.changes.insert(self.digest);
-        self.store.changed.notify_one();
     }
 }
 

@@ -1,20 +1,25 @@
-//! Fetches one blob, from one source after another, never taking a chunk twice.
+//! Fetches one blob, from one source after another, never storing a chunk twice.
 
 use std::io;
+use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
+use futures::{StreamExt, TryFutureExt};
 use tokio::sync::watch;
+use tokio::time::{Instant, MissedTickBehavior};
 use tpucache_core::catalog::{BucketCommand, Command};
-use tpucache_core::chunks::Outline;
-use tpucache_core::uplink::{Answer, Ask, Up};
-use tpucache_core::{Blob, Error, Member, Result, limits};
+use tpucache_core::chunks::chunk_count;
+use tpucache_core::uplink::{Answer, Ask, PACE_EVERY, Pace, Up};
+use tpucache_core::{Blob, Error, RequestId, Result, limits};
 
-use super::Progress;
-use super::piece::{Piece, next_outline, next_piece, unpack};
+use super::intake::Intake;
+use super::piece::{RUN, unpack};
+use super::progress::Progress;
 use crate::bucket;
 use crate::node::{Node, blocking, new_request_id};
 use crate::peer::{self, Link, Purpose};
-use crate::store::{BlobFile, Draft, disk_error};
+use crate::store::{BlobFile, disk_error};
 use crate::uplink::{Patience, unexpected};
 
 /// Sources that may fail one after another without yielding a chunk.
@@ -22,26 +27,18 @@ const FRUITLESS_SOURCES: usize = 8;
 
 struct Download<'a> {
     node: &'a Arc<Node>,
+    /// Of its ask.
+    id: RequestId,
     blob: Blob,
-    progress: &'a watch::Sender<Progress>,
-    partial: Option<Partial>,
+    intake: Intake<'a>,
 }
 
-struct Partial {
-    draft: Draft,
-    file: BlobFile,
-    chunks: usize,
-}
-
-enum Fault {
+/// Why reading stopped short of the end.
+enum Break {
     Source(io::Error),
     Disk(io::Error),
-}
-
-impl From<io::Error> for Fault {
-    fn from(error: io::Error) -> Fault {
-        Fault::Source(error)
-    }
+    /// The leader has answered anew.
+    Redirected(Answer),
 }
 
 pub(super) async fn run(
@@ -51,60 +48,68 @@ pub(super) async fn run(
     progress: &watch::Sender<Progress>,
 ) -> Result<Option<BlobFile>> {
     // The turn comes before the ask, so the leader never names a source that is still queueing.
-    let turn = node.downloads.turns.acquire().await;
+    let mut turn = node.downloads.turns.acquire().await;
     let ask = |avoid| Ask::Source { digest: blob.digest, avoid, reading: None };
-    let mut sources = node.uplink.ask(new_request_id(), ask(Vec::new()), Patience::Normal)?;
-    let mut download = Download { node, blob, progress, partial: None };
-    let (mut avoid, mut fruitless) = (Vec::new(), 0);
+    let id = new_request_id();
+    let mut sources = node.uplink.ask(id, ask(Vec::new()), Patience::Normal)?;
+    let mut download = Download { node, id, blob, intake: Intake::new(node, progress) };
+    let (mut avoid, mut answer) = (Vec::new(), sources.next().await?.answer);
     loop {
-        let source = match sources.next().await?.answer {
+        let source = match answer {
             Answer::Source(source) => source,
             Answer::Bucket => {
                 drop(turn);
-                let _turn = node.downloads.bucket_turns.acquire().await;
-                return match download.read_from_bucket().await? {
-                    Some(whole) => keep(node, whole, repair).await.map(Some),
-                    None => Ok(None),
-                };
+                turn = node.downloads.bucket_turns.acquire().await;
+                match download.read_from_bucket().await? {
+                    true => break,
+                    false => return Ok(None),
+                }
             }
             Answer::Missing => return Ok(None),
             other => return Err(unexpected(&other)),
         };
-        let before = download.chunks();
-        let error = match download.read_from(&source).await {
-            Ok(whole) => return keep(node, whole, repair).await.map(Some),
-            Err(Fault::Disk(error)) => return Err(disk_error(error)),
-            Err(Fault::Source(error)) => error,
+        let from_chunk = download.intake.chunks();
+        let link = peer::dial(node, &source, Purpose::Fetch { blob, from_chunk });
+        // A download that has a source goes on without a leader.
+        let redirected = async {
+            loop {
+                match sources.next().await {
+                    Ok(reply) => break reply.answer,
+                    Err(_) => tokio::time::sleep(PACE_EVERY).await,
+                }
+            }
+        };
+        let error = match download.read(link, from_chunk, redirected).await {
+            Ok(()) => break,
+            Err(Break::Redirected(next)) => {
+                tracing::info!(digest = %blob.digest, source = source.name, "moving off a slow chain");
+                answer = next;
+                continue;
+            }
+            Err(Break::Disk(error)) => return Err(disk_error(error)),
+            Err(Break::Source(error)) => error,
         };
         tracing::info!(digest = %blob.digest, source = source.name, "leaving a source: {error}");
         // A source that broke off after some chunks may be worth another try.
-        if download.chunks() > before {
-            (avoid, fruitless) = (Vec::new(), 0);
-        } else if fruitless == FRUITLESS_SOURCES {
-            return Err(Error::unavailable(format!(
-                "cannot fetch the program from {:?}: {error}",
-                source.name
-            )));
+        if download.intake.chunks() > from_chunk {
+            avoid.clear();
+        } else if avoid.len() == FRUITLESS_SOURCES {
+            let why = format!("cannot fetch the program from {:?}: {error}", source.name);
+            return Err(Error::unavailable(why));
         } else {
             avoid.push(source.id);
-            fruitless += 1;
         }
         sources.amend(|standing| *standing = ask(avoid.clone()));
+        answer = sources.next().await?.answer;
     }
+    let kept = download.keep(repair).await;
+    drop(turn);
+    kept.map(Some).map_err(disk_error)
 }
 
 impl Download<'_> {
-    fn chunks(&self) -> usize {
-        self.partial.as_ref().map_or(0, |partial| partial.chunks)
-    }
-
-    async fn read_from(&mut self, source: &Member) -> Result<Partial, Fault> {
-        let purpose = Purpose::Fetch { blob: self.blob, from_chunk: self.chunks() };
-        self.read(peer::dial(self.node, source, purpose).await?, 0).await
-    }
-
     /// A failure is a miss, and the leader is told so that the next one need not find it out.
-    async fn read_from_bucket(&mut self) -> Result<Option<Partial>> {
+    async fn read_from_bucket(&mut self) -> Result<bool> {
         let (node, digest) = (self.node, self.blob.digest);
         let url = node.replica.read().backlog().url().map(String::from);
         let Some(bucket) =
@@ -112,13 +117,13 @@ impl Download<'_> {
         else {
             let why = format!("{:?} was not given the leader's --object-store", node.me.name);
             node.uplink.tell(|| Some(Up::BucketFailed(why)));
-            return Ok(None);
+            return Ok(false);
         };
-        let read = async { self.read(bucket.open_blob(digest).await?, self.chunks()).await };
-        let error = match read.await {
-            Ok(whole) => return Ok(Some(whole)),
-            Err(Fault::Disk(error)) => return Err(disk_error(error)),
-            Err(Fault::Source(error)) => error,
+        let error = match self.read(bucket.open_blob(digest), 0, std::future::pending()).await {
+            Ok(()) => return Ok(true),
+            Err(Break::Redirected(answer)) => return Err(unexpected(&answer)),
+            Err(Break::Disk(error)) => return Err(disk_error(error)),
+            Err(Break::Source(error)) => error,
         };
         tracing::warn!(%digest, "cannot read a program from the object store: {error}");
         if bucket::is_damage(&error) {
@@ -128,83 +133,58 @@ impl Download<'_> {
             let why = limits::abridge(&format!("cannot read a program: {error}"));
             node.uplink.tell(|| Some(Up::BucketFailed(why)));
         }
-        Ok(None)
+        Ok(false)
     }
 
-    /// The link's first `known` chunks are passed over.
-    async fn read(&mut self, mut link: Link, known: usize) -> Result<Partial, Fault> {
-        let outline = Arc::new(next_outline(&mut link, self.blob).await?);
-        for _ in 0..known {
-            next_piece(&mut link).await?;
+    /// Reads a link that begins with chunk `first`, and keeps the leader told of the pace.
+    async fn read(
+        &mut self,
+        link: impl Future<Output = io::Result<Link>> + Send,
+        first: usize,
+        redirected: impl Future<Output = Answer>,
+    ) -> Result<(), Break> {
+        let (blob, received) = (self.blob, &self.node.downloads.received);
+        let chunks = link.and_then(|link| unpack(link, blob, first)).try_flatten_stream();
+        let (mut runs, mut redirected) = (chunks.ready_chunks(RUN).boxed(), pin!(redirected));
+        let mut since = (Instant::now(), received.load(Ordering::Relaxed));
+        let mut reports = tokio::time::interval_at(since.0 + PACE_EVERY, PACE_EVERY);
+        reports.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        while self.intake.chunks() < chunk_count(blob.size) {
+            let run = tokio::select! {
+                Some(run) = runs.next() => run,
+                answer = &mut redirected => return Err(Break::Redirected(answer)),
+                _ = reports.tick() => {
+                    let now = (Instant::now(), received.load(Ordering::Relaxed));
+                    self.report(((now.1 - since.1) as f64 / (now.0 - since.0).as_secs_f64()) as u64);
+                    since = now;
+                    continue;
+                }
+            };
+            let mut chunks = Vec::new();
+            let read = run.into_iter().try_for_each(|chunk| chunk.map(|chunk| chunks.push(chunk)));
+            let bytes = chunks.iter().map(|chunk| chunk.piece.size() as u64).sum();
+            received.fetch_add(bytes, Ordering::Relaxed);
+            chunks.retain(|chunk| chunk.index >= self.intake.chunks());
+            self.intake.take(chunks).await.map_err(Break::Disk)?;
+            read.map_err(Break::Source)?;
         }
-        loop {
-            let piece = next_piece(&mut link).await?;
-            let (mut partial, node, outline) =
-                (self.partial.take(), self.node.clone(), outline.clone());
-            let appended;
-            (partial, appended) = blocking(move || {
-                let size = outline.blob().size;
-                let draft = || node.make_room(size).and_then(|()| node.store.draft());
-                let appended = append(&mut partial, piece, outline, draft);
-                (partial, appended)
-            })
-            .await;
-            self.partial = partial;
-            appended?;
-            if let Some(partial) = &self.partial {
-                self.progress.send_replace(Progress::Partial(partial.file.clone(), partial.chunks));
-            }
-            if let Some(whole) =
-                self.partial.take_if(|partial| partial.chunks == partial.file.outline.chunks())
-            {
-                return Ok(whole);
-            }
-        }
+        Ok(())
     }
-}
 
-fn append(
-    partial: &mut Option<Partial>,
-    piece: Piece,
-    outline: Arc<Outline>,
-    draft: impl FnOnce() -> io::Result<Draft>,
-) -> Result<(), Fault> {
-    let chunk = unpack(piece, &outline, partial.as_ref().map_or(0, |partial| partial.chunks))?;
-    let partial = match partial {
-        Some(partial) => partial,
-        None => {
-            let draft = draft().map_err(Fault::Disk)?;
-            partial.insert(Partial {
-                file: draft.reader(outline).map_err(Fault::Disk)?,
-                draft,
-                chunks: 0,
-            })
-        }
-    };
-    partial.draft.append(&chunk).map_err(Fault::Disk)?;
-    partial.chunks += 1;
-    Ok(())
-}
-
-/// A blob that does not fit is still handed to those who wait for it, but is not stored.
-async fn keep(
-    node: &Arc<Node>,
-    Partial { draft, file, .. }: Partial,
-    repair: bool,
-) -> Result<BlobFile> {
-    let node = node.clone();
-    blocking(move || {
-        let blob = file.blob();
-        let unpinned = node.me.capacity.saturating_sub(node.pinned_bytes(|_| false));
-        if blob.size <= if repair { node.store.usage().room } else { unpinned } {
-            let hold = node.store.hold(blob.digest);
-            node.store.admit([draft.finish(file.outline.clone())?])?;
-            node.tidy();
-            drop(hold);
-            node.report_holdings();
+    /// Workers and peers have the blob before its sync, but it counts as a copy only after it.
+    async fn keep(&mut self, repair: bool) -> io::Result<BlobFile> {
+        let (file, unsynced) = self.intake.store(repair).await?;
+        if let Some(unsynced) = unsynced {
+            self.report(0);
+            self.intake.hand_over();
+            blocking(|| unsynced.sync()).await?;
+            self.node.report_holdings();
         }
         Ok(file)
-    })
-    .await
-    .map_err(disk_error)
+    }
+
+    fn report(&self, bytes_per_second: u64) {
+        let pace = Pace { chunks: self.intake.chunks() as u64, bytes_per_second };
+        self.node.uplink.tell(|| Some(Up::Progress(self.id, pace)));
+    }
 }

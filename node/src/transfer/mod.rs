@@ -1,11 +1,14 @@
 //! Blobs between nodes, in chunks that are checked before they are stored or passed on.
 
 mod download;
+mod intake;
 mod piece;
+mod progress;
 mod upload;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -14,6 +17,7 @@ use tpucache_core::uplink::Up;
 use tpucache_core::{Blob, Digest, Result};
 
 pub use self::piece::verify;
+use self::progress::Progress;
 pub use self::upload::{recording, serve};
 use crate::node::{Node, blocking, until};
 use crate::store::BlobFile;
@@ -26,15 +30,8 @@ pub struct Downloads {
     turns: Semaphore,
     /// Apart, so that a slow bucket holds up no second copy.
     bucket_turns: Semaphore,
-}
-
-#[derive(Clone)]
-enum Progress {
-    Starting,
-    /// This many chunks can be read.
-    Partial(BlobFile, usize),
-    /// `None` if no node in reach holds the blob.
-    Ended(Result<Option<BlobFile>>),
+    /// The bytes that all downloads have read, as they travelled.
+    received: AtomicU64,
 }
 
 impl Default for Downloads {
@@ -43,6 +40,7 @@ impl Default for Downloads {
             under_way: Mutex::default(),
             turns: Semaphore::new(DOWNLOADS_AT_ONCE),
             bucket_turns: Semaphore::new(DOWNLOADS_AT_ONCE),
+            received: AtomicU64::new(0),
         }
     }
 }
@@ -56,12 +54,11 @@ impl Node {
 
     /// A blob from the store or else from a peer or the bucket, with one download however many ask.
     pub async fn fetch(self: &Arc<Self>, blob: Blob) -> Result<Option<BlobFile>> {
-        self.fetch_as(blob, false).await
+        until(&self.download(blob, false), Progress::for_workers).await
     }
 
-    async fn fetch_as(self: &Arc<Self>, blob: Blob, repair: bool) -> Result<Option<BlobFile>> {
-        let progress = self
-            .downloads
+    fn download(self: &Arc<Self>, blob: Blob, repair: bool) -> watch::Sender<Progress> {
+        self.downloads
             .under_way
             .lock()
             .entry(blob.digest)
@@ -78,12 +75,7 @@ impl Node {
                 });
                 progress
             })
-            .clone();
-        until(&progress, |progress| match progress {
-            Progress::Ended(outcome) => Some(outcome.clone()),
-            _ => None,
-        })
-        .await
+            .clone()
     }
 }
 
@@ -92,7 +84,7 @@ pub async fn copy(node: Arc<Node>, index: u64, blob: Blob, repair: bool) {
     let caught_up = tokio::time::timeout(CATCH_UP_WITHIN, node.replica.reach(index)).await.is_ok();
     if caught_up
         && (!repair || blob.size <= node.room())
-        && let Err(error) = node.fetch_as(blob, repair).await
+        && let Err(error) = until(&node.download(blob, repair), Progress::outcome).await
     {
         tracing::warn!(digest = %blob.digest, "cannot make a second copy: {error}");
     }

@@ -7,16 +7,14 @@ use bytes::Bytes;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use tokio::sync::watch;
 use tpucache_core::Blob;
+use tpucache_core::chunks::chunk_count;
 use tpucache_core::uplink::PING_EVERY;
 
-use super::Progress;
-use super::piece::Piece;
+use super::piece::{Piece, RUNS_AT_ONCE, pack};
+use super::progress::{Progress, Run};
 use crate::node::{Node, blocking, until};
 use crate::peer::{self, Link};
 use crate::store::BlobFile;
-
-/// After a chunk that would not shrink, this many go raw before compression is tried again.
-const RAW_RUN: usize = 16;
 
 pub async fn serve(
     node: &Arc<Node>,
@@ -27,58 +25,55 @@ pub async fn serve(
     let download = node.downloads.under_way.lock().get(&blob.digest).cloned();
     let progress = match download {
         Some(progress) => progress,
-        None => {
-            watch::Sender::new(Progress::Ended(Ok(
-                reassuring(&mut link, node.stored(blob.digest)).await?
-            )))
-        }
+        None => ended(reassuring(&mut link, node.stored(blob.digest)).await?),
     };
-    let mut packer = Packer::new()?;
-    for index in from_chunk.. {
-        let Some(file) = reassuring(&mut link, readable(&progress, index)).await? else {
+    let mut pieces = std::pin::pin!(pieces(progress, blob, from_chunk));
+    while let Some(piece) = reassuring(&mut link, pieces.next()).await? {
+        let piece = piece.inspect_err(|error| node.store.discard(blob.digest, error))?;
+        if let Piece::Absent = piece {
             // A leader that thought otherwise is put right.
             let catalog = node.replica.read();
             node.uplink.tell(|| node.holdings(&catalog, [blob.digest]));
-            break;
-        };
-        if index == from_chunk {
-            link.writer.send(&outline(&file)).await?;
         }
-        let (last, piece);
-        last = index + 1 >= file.outline.chunks();
-        (packer, piece) = packer.read(file, index).await;
-        let piece = piece.inspect_err(|error| node.store.discard(blob.digest, error))?;
         link.writer.send(&piece).await?;
-        if last {
-            return Ok(());
-        }
     }
-    Ok(link.writer.send(&Piece::Absent).await?)
+    Ok(())
 }
 
 /// All that a peer would be sent for the blob.
-pub fn recording(file: BlobFile) -> io::Result<impl Stream<Item = io::Result<Bytes>>> {
-    let first = stream::iter([Ok(outline(&file))]);
-    let chunks = stream::unfold((Packer::new()?, file, 0), async |(packer, file, index)| {
-        (index < file.outline.chunks()).then_some(())?;
-        let (packer, piece) = packer.read(file.clone(), index).await;
-        Some((piece, (packer, file, index + 1)))
+pub fn recording(file: BlobFile) -> impl Stream<Item = io::Result<Bytes>> {
+    let blob = file.blob();
+    pieces(ended(Some(file)), blob, 0).map_ok(|piece| peer::frame(&piece))
+}
+
+fn ended(file: Option<BlobFile>) -> watch::Sender<Progress> {
+    watch::Sender::new(Progress::Ended(Ok(file)))
+}
+
+/// The outline and the chunks from `first` on, each as soon as there is one.
+fn pieces(
+    progress: watch::Sender<Progress>,
+    blob: Blob,
+    first: usize,
+) -> impl Stream<Item = io::Result<Piece>> {
+    let end = chunk_count(blob.size);
+    let runs = stream::unfold((progress, first), move |(progress, next)| async move {
+        (next < end).then_some(())?;
+        let run = until(&progress, |progress| progress.run(next)).await;
+        let next = run.as_ref().map_or(end, |run| run.chunks.end);
+        Some((run, (progress, next)))
     });
-    Ok(first.chain(chunks).map_ok(|piece| peer::frame(&piece)))
-}
-
-fn outline(file: &BlobFile) -> Piece {
-    Piece::Outline(file.outline.encode().to_vec().into())
-}
-
-/// The file, once it has this chunk.
-async fn readable(progress: &watch::Sender<Progress>, index: usize) -> Option<BlobFile> {
-    until(progress, |progress| match progress {
-        Progress::Partial(file, chunks) if *chunks > index => Some(Some(file.clone())),
-        Progress::Ended(outcome) => Some(outcome.clone().ok().flatten()),
-        _ => None,
-    })
-    .await
+    let packed = runs.map(move |run| async move {
+        let Some(Run { file, chunks, pieces }) = run else { return Ok(vec![Piece::Absent]) };
+        let outline =
+            (chunks.start == first).then(|| Piece::Outline(file.outline.encode().to_vec().into()));
+        let pieces = match pieces {
+            Some(pieces) => pieces,
+            None => blocking(move || pack(&file, chunks)).await?,
+        };
+        io::Result::Ok(outline.into_iter().chain(pieces).collect())
+    });
+    packed.buffered(RUNS_AT_ONCE).map_ok(|pieces| stream::iter(pieces).map(Ok)).try_flatten()
 }
 
 /// Waits for something, and meanwhile lets the peer know that this node is alive.
@@ -89,40 +84,5 @@ async fn reassuring<T>(link: &mut Link, work: impl Future<Output = T>) -> io::Re
             Ok(value) => return Ok(value),
             Err(_) => link.writer.send(&Piece::Soon).await?,
         }
-    }
-}
-
-struct Packer {
-    compressor: zstd::bulk::Compressor<'static>,
-    raw_left: usize,
-}
-
-impl Packer {
-    fn new() -> io::Result<Packer> {
-        Ok(Packer { compressor: zstd::bulk::Compressor::new(1)?, raw_left: 0 })
-    }
-
-    async fn read(mut self, file: BlobFile, index: usize) -> (Packer, io::Result<Piece>) {
-        blocking(move || {
-            let piece = file.read(index..index + 1).map(|chunk| self.pack(chunk));
-            (self, piece)
-        })
-        .await
-    }
-
-    fn pack(&mut self, chunk: Vec<u8>) -> Piece {
-        if self.raw_left > 0 {
-            self.raw_left -= 1;
-        } else if let Some(packed) = self
-            .compressor
-            .compress(&chunk)
-            .ok()
-            .filter(|packed| packed.len() < chunk.len() / 10 * 9)
-        {
-            return Piece::Zstd(packed.into());
-        } else {
-            self.raw_left = RAW_RUN;
-        }
-        Piece::Raw(chunk.into())
     }
 }

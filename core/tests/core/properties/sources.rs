@@ -6,7 +6,7 @@ use std::ops::Bound;
 use proptest::prelude::*;
 use proptest::sample::Index;
 use tpucache_core::catalog::{BucketCommand, Command};
-use tpucache_core::uplink::{Answer, Ask, Up};
+use tpucache_core::uplink::{Answer, Ask, Pace, Up};
 use tpucache_core::{NodeId, RequestId};
 
 use super::{Asks, apply, history, pick, replay_order};
@@ -19,6 +19,8 @@ enum Event {
     Start(u64),
     /// A download leaves its source for another.
     Switch(Index),
+    /// A download says three times over that it gets so many bytes a second.
+    Report(Index, u64),
     Finish(Index),
     /// The node comes back at once, and empty.
     Wipe(u64),
@@ -29,6 +31,8 @@ fn any_event() -> impl Strategy<Value = Event> {
     prop_oneof![
         6 => (1..=NODES).prop_map(Event::Start),
         3 => any::<Index>().prop_map(Event::Switch),
+        4 => (any::<Index>(), prop_oneof![Just(0), Just(10_000_000)])
+            .prop_map(|(index, speed)| Event::Report(index, speed)),
         1 => any::<Index>().prop_map(Event::Finish),
         1 => (2..=NODES).prop_map(Event::Wipe),
         1 => replay_order(NODES).prop_map(Event::NewLeader),
@@ -80,6 +84,12 @@ impl Spread {
                 pick(index, self.reading.keys().copied())
                     .into_iter()
                     .for_each(|it| self.switch(it));
+            }
+            Event::Report(index, bytes_per_second) => {
+                let Some(node) = pick(index, self.reading.keys().copied()) else { return };
+                let id = self.download(node).expect("it is reading");
+                let report = Up::Progress(id, Pace { chunks: 1, bytes_per_second });
+                (0..3).for_each(|_| self.world.say(node, report.clone()));
             }
             Event::Finish(index) => {
                 let is_whole =
