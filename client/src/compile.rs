@@ -120,9 +120,15 @@ impl Client {
             let value = COMPILING.scope((), async { compile().await }).await?;
             value.sizes()?;
             let took = started.elapsed();
-            let winner =
-                if took >= store_after { self.store(key, &value, took).await } else { None };
-            Ok(winner.unwrap_or_else(|| value.into_first()))
+            let created = if took >= store_after { self.store(key, &value, took).await } else { None };
+            let winner = match created {
+                // The put has ended the lease, so there is no release to wait for.
+                Some(true) => lease.take().and(None),
+                // All run the same bytes, those of the worker that was first.
+                Some(false) => self.find(key).await.ok().flatten(),
+                None => None,
+            };
+            Ok(winner.map_or_else(|| value.into_first(), |found| found.executable))
         };
         let outcome = Box::pin(outcome).await;
         if let Some(lease) = lease {
@@ -131,15 +137,13 @@ impl Client {
         outcome
     }
 
-    /// Returns another worker's value if that was first, so that all run the same bytes.
-    async fn store(&self, key: &Key, value: &Value, took: Duration) -> Option<Executable> {
+    /// Whether the value was the key's first, or `None` if it could not be put.
+    async fn store(&self, key: &Key, value: &Value, took: Duration) -> Option<bool> {
         let notes = [("compile_seconds".into(), format!("{:.3}", took.as_secs_f64()))].into();
-        match self.put_with(key, value, PutOptions { no_wait: true, notes, replaces: None }).await {
-            Ok(info) if !info.created => return Some(self.find(key).await.ok()??.executable),
-            Ok(_) => self.shared.warned.store(false, Ordering::Relaxed),
-            Err(error) => self.warn_once(&error.to_string()),
-        }
-        None
+        let put = self.put_with(key, value, PutOptions { no_wait: true, notes, replaces: None });
+        let info = put.await.inspect_err(|error| self.warn_once(&error.to_string())).ok()?;
+        self.shared.warned.store(false, Ordering::Relaxed);
+        Some(info.created)
     }
 
     /// Once for each spell in which the cache is of no use.
