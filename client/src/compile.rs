@@ -120,7 +120,8 @@ impl Client {
             let value = COMPILING.scope((), async { compile().await }).await?;
             value.sizes()?;
             let took = started.elapsed();
-            let created = if took >= store_after { self.store(key, &value, took).await } else { None };
+            let created =
+                if took >= store_after { self.store(key, &value, took).await } else { None };
             let winner = match created {
                 // The put has ended the lease, so there is no release to wait for.
                 Some(true) => lease.take().and(None),

@@ -189,7 +189,9 @@ impl Up {
         match self {
             _ if protocol >= 2 => Some(self),
             Up::Hits(hits) => Some(Up::Used(hits.into_iter().map(|(uid, _)| uid).collect())),
-            Up::Progress(..) | Up::Cases(_) | Up::Ask(_, Ask::Compiles | Ask::Cases(_) | Ask::Hits(_)) => None,
+            Up::Progress(..)
+            | Up::Cases(_)
+            | Up::Ask(_, Ask::Compiles | Ask::Cases(_) | Ask::Hits(_)) => None,
             _ => Some(self),
         }
     }

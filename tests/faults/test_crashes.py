@@ -63,7 +63,7 @@ def test_a_node_that_is_killed_in_a_start_a_put_a_replacement_or_a_removal_loses
         assert node.temporary_files() == []
         acknowledged.clear()
 
-    crashes.check_covered("write /tmp", "fdatasync /tmp", "rename.*blobs", "fsync /blobs")
+    crashes.check_covered("write /tmp", "rename.*blobs", "fdatasync /blobs", "fsync /blobs")
     crashes.check_covered(PAGES, "fdatasync.*log", "pwrite.*committed", "unlink.*blobs")
 
 

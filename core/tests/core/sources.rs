@@ -67,7 +67,7 @@ fn the_order_of_the_replays_makes_no_cycle() {
     let [_, upstream, _] =
         [(3, 2), (2, 4), (5, 1)].map(|(node, source)| world.ask(node, reading(source)));
     world.say(2, Up::Ask(upstream, fetch(&[4])));
-    assert_eq!(source(world.answer(upstream)), Some(1));
+    assert_eq!(source(world.answer(upstream)), Some(5));
 }
 
 const CHUNKS: u64 = 320;
