@@ -19,7 +19,7 @@ def test_a_leader_that_downloads_from_all_sides_through_a_deep_queue_stays_the_l
         node.client().put(node.name, values[node.name])
     assert cluster.leader() is leader
     elections = cluster.elections()
-    host_of(leader).throttle("100mbit", queue="1s")
+    host_of(leader).throttle("100mbit", latency="1s")
 
     fetched = in_parallel(lambda key: leader.cli("get", key, "-o", "-").stdout, values)
 

@@ -20,6 +20,8 @@ SLOW_BURST_BYTES = 64 * 1024
 # From 100 Mbit/s. tbf cuts up any offloaded packet that is over its burst, and on fast links all
 # those pieces would keep the cores busy.
 FAST_BURST_BYTES = 128 * 1024
+# The longest that a packet may wait for the link. Any more are dropped.
+QUEUE_LATENCY = "50ms"
 
 
 class Namespace:
@@ -65,9 +67,9 @@ class Host(Namespace):
         )
         self.ip_batch(f"address add {self.ip}/24 dev eth0", "link set eth0 up")
 
-    def throttle(self, rate: str | None) -> None:
+    def throttle(self, rate: str | None, latency: str = QUEUE_LATENCY) -> None:
         """Limit what the host receives to a rate such as "1mbit". None lifts the limit."""
-        queue = _token_bucket(rate, SLOW_BURST_BYTES) if rate else ["pfifo"]
+        queue = _token_bucket(rate, SLOW_BURST_BYTES, latency) if rate else ["pfifo"]
         self._switch.run("tc", "qdisc", "replace", "dev", self._port, "root", *queue)
 
     def set_link(self, megabits: int) -> None:
@@ -125,5 +127,5 @@ class Network:
             namespace.close()
 
 
-def _token_bucket(rate: str, burst_bytes: int) -> list[str]:
-    return ["tbf", "rate", rate, "burst", str(burst_bytes), "latency", "50ms"]
+def _token_bucket(rate: str, burst_bytes: int, latency: str = QUEUE_LATENCY) -> list[str]:
+    return ["tbf", "rate", rate, "burst", str(burst_bytes), "latency", latency]
