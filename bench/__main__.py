@@ -10,6 +10,7 @@ from harness import REPOSITORY
 
 from . import (
     catalog_rows,
+    crowd_rows,
     fan_out_rows,
     fetch_rows,
     fingerprint_rows,
@@ -29,7 +30,7 @@ SECTIONS: manual.Sections = {
     "On one host": read_rows.BENCHMARKS,
     "Workers that coordinate": rendezvous_rows.BENCHMARKS,
     "JAX": jax_rows.BENCHMARKS,
-    "Growth": catalog_rows.BENCHMARKS | size_rows.BENCHMARKS,
+    "Growth": catalog_rows.BENCHMARKS | size_rows.BENCHMARKS | crowd_rows.BENCHMARKS,
     "At rest, and without a leader": fleet_rows.BENCHMARKS,
     "Fingerprints": fingerprint_rows.BENCHMARKS,
 }

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from xml.sax.saxutils import escape
 
 WIDTH, MARGIN, LINE = 760, 20, 36
-BARS_FROM, BARS_TO = 340, 640
+BARS_FROM, BARS_TO = 390, 680
 
 STYLE = """
 svg { --paper: #fff; --ink: #1f2328; --faint: #59636e; --ours: #0969da; --theirs: #9aa4af }

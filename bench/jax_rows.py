@@ -25,7 +25,8 @@ def jax_warm_start(scratch: Path) -> Iterator[Row]:
     """A new process makes the small GPT step ready to run (`workload/warm_start.py`), from its
     host's node or from a local directory with zstd. This is a CPU executable, since a TPU's loads
     only on a TPU. Tracing includes lowering, loading is XLA's `deserialize_executable`, and
-    fetching is all else in `compile()`, the cache key included. The median of 5 turns.
+    fetching is all else in `compile()`, the cache key included. The medians of 9 turns, and
+    their sum.
     """
 
     def start(node: Node | None, env: Variables) -> dict[str, float]:
@@ -36,7 +37,7 @@ def jax_warm_start(scratch: Path) -> Iterator[Row]:
     def warm_start(node: Node | None, env: Variables) -> list[float]:
         report = start(node, env)
         assert report["hits"] == 1, "the step was compiled again"
-        return [sum(report[phase] for phase in PHASES), *(report[phase] for phase in PHASES)]
+        return [report[phase] for phase in PHASES]
 
     with Cluster() as cluster:
         cluster.start(3)
@@ -44,11 +45,11 @@ def jax_warm_start(scratch: Path) -> Iterator[Row]:
         caches = [(cluster.voters()[-1], jax_with_zstd()), (None, directory)]
         in_parallel(lambda cache: start(*cache), caches)
         starts = (functools.partial(warm_start, *cache) for cache in caches)
-        ours, theirs = map(medians, in_turns(*starts, turns=5))
-    whole, *phases = (Peer("JAX's cache directory", seconds) for seconds in theirs)
-    yield Row("warm start of the GPT step", ours[0], "seconds", whole, TimesFaster(1))
-    for phase, seconds, peer in zip(PHASES, ours[1:], phases, strict=True):
-        yield Row(f"of that, {phase}", seconds, "seconds", peer)
+        ours, theirs = map(medians, in_turns(*starts, turns=9))
+    peer = functools.partial(Peer, "JAX's cache directory")
+    yield Row("warm start of the GPT step", sum(ours), "seconds", peer(sum(theirs)), TimesFaster(1))
+    for phase, our, their in zip(PHASES, ours, theirs, strict=True):
+        yield Row(f"of that, {phase}", our, "seconds", peer(their))
 
 
 def jax_warm_up(scratch: Path) -> Iterator[Row]:
