@@ -19,11 +19,9 @@ pytestmark = pytest.mark.timeout(3600)
 
 # What is committed, which is all that a user of the URL gets.
 GIT_URL = REPOSITORY.as_uri()
-# The second keeps what has been compiled for the next time.
-UNOPTIMIZED = {
-    "CARGO_PROFILE_RELEASE_OPT_LEVEL": "0",
-    "CARGO_BUILD_BUILD_DIR": outside.TOOLS / "unoptimized",
-}
+# Where the builds leave what they have compiled, without optimizing, for the next time.
+KEPT = outside.TOOLS / "unoptimized"
+UNOPTIMIZED = {"CARGO_PROFILE_RELEASE_OPT_LEVEL": "0", "CARGO_BUILD_BUILD_DIR": KEPT}
 TRAIN = "import jax; print(int(jax.jit(lambda x: (x @ x).sum())(jax.numpy.ones((2, 2)))))"
 
 
@@ -100,7 +98,10 @@ def test_pip_installs_from_the_python_folder_of_a_clone(user):
 
 @pytest.mark.slow
 def test_cargo_installs_from_the_git_url(user):
-    quickly = ("--debug", "--target-dir", REPOSITORY / "target")
+    # cargo takes its checkouts never to change, and would reuse the crates of an earlier commit.
+    manifest = ("--manifest-path", REPOSITORY / "Cargo.toml")
+    user.install("cargo", "clean", "-q", "--workspace", *manifest, "--target-dir", KEPT)
+    quickly = ("--debug", "--target-dir", KEPT)
     install = ("cargo", "install", "-q", "--locked", "--root", user.prefix, *quickly)
     user.install(*install, "--git", GIT_URL, "tpucache")
 
