@@ -581,6 +581,13 @@ spec:
                       type: object
                     type: array
                 type: object
+              logFormat:
+                default: text
+                description: With `json`, each line that a node logs is a JSON object.
+                enum:
+                - text
+                - json
+                type: string
               objectStore:
                 description: A bucket behind the cache, in which entries outlive every node.
                 nullable: true
@@ -1539,6 +1546,8 @@ spec:
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
             - name: TPUCACHE_LOG
               value: "info"
+            - name: TPUCACHE_LOG_FORMAT
+              value: text
           ports:
             - {name: webhook, containerPort: 9443}
             - {name: metrics, containerPort: 8080}

@@ -22,6 +22,8 @@ operator:
   replicas: 2
   # A level, or a list such as tpucache_operator=debug,kube=info.
   log: info
+  # text or json. The nodes have their own, in cache.spec.logFormat.
+  logFormat: text
   resources:
     requests: {cpu: 10m, memory: 32Mi}
     limits: {memory: 512Mi}
@@ -31,3 +33,19 @@ operator:
   affinity: {}
   tolerations: []
   priorityClassName: ""
+
+# Each takes the labels by which your Prometheus or Grafana finds such objects.
+monitoring:
+  # Scrapes the operator and the nodes of every cache. It needs the Prometheus Operator.
+  podMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  # files/alerts.yaml as a PrometheusRule. It needs the Prometheus Operator.
+  alerts:
+    enabled: false
+    labels: {}
+  # files/dashboard.json in a ConfigMap, for Grafana's sidecar to load.
+  dashboard:
+    enabled: false
+    labels: {grafana_dashboard: "1"}

@@ -170,7 +170,7 @@ impl fmt::Display for Attendance {
 }
 
 /// Ascending ranks, printed as `rank 3` or `ranks 0, 1, 4-15`.
-struct Ranks<'a>(&'a [Rank]);
+pub struct Ranks<'a>(pub &'a [Rank]);
 
 impl fmt::Display for Ranks<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use bytesize::ByteSize;
@@ -27,6 +28,7 @@ pub struct Keeper {
     /// So that two puts do not each evict for both.
     tidying: Mutex<()>,
     wake: Notify,
+    pub evicted_bytes: AtomicU64,
 }
 
 impl Keeper {
@@ -124,7 +126,8 @@ impl Node {
     }
 
     fn evict(&self, victims: Vec<Blob>) {
-        victims.into_iter().for_each(|blob| drop(self.store.remove_unless_held(blob.digest)));
+        let gone = victims.iter().filter(|it| self.store.remove_unless_held(it.digest).is_some());
+        self.keeper.evicted_bytes.fetch_add(gone.map(|blob| blob.size).sum(), Ordering::Relaxed);
         self.report_holdings();
     }
 

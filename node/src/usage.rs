@@ -4,9 +4,12 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tpucache_core::history::{History, Span};
 use tpucache_core::uplink::{Lookups, Up};
 use tpucache_core::why::{Class, Kind, Miss};
 use tpucache_core::{Entry, Uid};
+
+use crate::node::now;
 
 #[derive(Default)]
 pub struct Usage(Mutex<State>);
@@ -16,14 +19,14 @@ struct State {
     counts: Counts,
     /// Since the last report, and so of no more entries than the replica has.
     hits: HashMap<Uid, u64>,
+    /// The lookups on all nodes, as far as this one has been told.
+    cluster: History,
 }
 
 /// Each has only grown since the node started.
 #[derive(Clone, Default)]
 pub struct Counts {
     pub lookups: Lookups,
-    /// On all nodes, as far as this one has been told.
-    pub cluster: Lookups,
     /// By their first reason. Trivial compiles are here, though not in `lookups`.
     pub misses: BTreeMap<Kind, u64>,
     /// The compiles that workers have reported, but for the trivial ones.
@@ -61,7 +64,11 @@ impl Usage {
     }
 
     pub fn counted_in_cluster(&self, more: Lookups) {
-        self.0.lock().counts.cluster += more;
+        self.0.lock().cluster.add(now(), more);
+    }
+
+    pub fn history(&self, span: Span) -> Vec<Lookups> {
+        self.0.lock().cluster.over(span, now())
     }
 
     pub fn lookups(&self) -> Lookups {

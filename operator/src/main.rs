@@ -1,21 +1,28 @@
-//! `tpucache-operator`: its subcommands, and its logging.
+//! `tpucache-operator`: its subcommands.
 
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{Parser, Subcommand};
+use tpucache_logging::Logging;
 use tpucache_operator::pod_commands::{self, StartNode};
 use tpucache_operator::settings::Settings;
 use tpucache_operator::{helm, resource, run};
 use tracing::level_filters::LevelFilter;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
 /// Runs tpucache on Kubernetes.
 #[derive(Parser)]
 #[command(version)]
+struct Cli {
+    #[command(flatten)]
+    logging: Logging,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
 enum Command {
     /// Keep every TpuCompilationCache as its spec says, and serve the webhook
     Run(run::Run),
@@ -50,15 +57,14 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let command = Command::parse();
-    start_logging();
-    match execute(command) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("tpucache-operator: {error:#}");
-            ExitCode::FAILURE
-        }
+    let Cli { logging, command } = Cli::parse();
+    logging.start(LevelFilter::INFO);
+    let Err(error) = execute(command) else { return ExitCode::SUCCESS };
+    match logging.is_json() {
+        true => tracing::error!("{error:#}"),
+        false => eprintln!("tpucache-operator: {error:#}"),
     }
+    ExitCode::FAILURE
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -75,16 +81,4 @@ async fn execute(command: Command) -> Result<()> {
         Command::CleanHost { folder } => pod_commands::clean_host(&folder),
         Command::CopyPackage { from, to } => pod_commands::copy_folder(&from, &to),
     }
-}
-
-/// `TPUCACHE_LOG` is a level for the operator's own lines, or a list such as `kube=debug`.
-fn start_logging() {
-    let own = |level| Targets::new().with_target("tpucache", level);
-    let setting = std::env::var("TPUCACHE_LOG").ok().filter(|setting| !setting.is_empty());
-    let chosen = setting.and_then(|text| text.parse().map(own).ok().or_else(|| text.parse().ok()));
-    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
-    tracing_subscriber::registry()
-        .with(lines.with_ansi(std::io::stderr().is_terminal()))
-        .with(chosen.unwrap_or_else(|| own(LevelFilter::INFO)))
-        .init();
 }

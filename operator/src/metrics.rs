@@ -1,5 +1,6 @@
 //! What the operator counts.
 
+use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -32,8 +33,8 @@ impl Default for Metrics {
         let all = &mut metrics.registry;
         all.register("leader", "1 on the replica that leads", metrics.leader.clone());
         all.register("reconciles", "Reconciles", metrics.reconciles.clone());
-        all.register("reconcile_errors", "Those that failed", metrics.reconcile_errors.clone());
-        all.register("reconcile_seconds", "How long they took", metrics.reconcile_seconds.clone());
+        all.register("reconcile_errors", "Failed reconciles", metrics.reconcile_errors.clone());
+        all.register("reconcile_seconds", "Time per reconcile", metrics.reconcile_seconds.clone());
         all.register("writes", "API writes, other than to the Lease", metrics.writes.clone());
         all.register("epochs", "Foundings and recoveries", metrics.epochs.clone());
         all.register("admissions", "Pods that the webhook saw", metrics.admissions.clone());
@@ -44,8 +45,7 @@ impl Default for Metrics {
 impl Metrics {
     pub fn encode(&self) -> String {
         let mut text = String::new();
-        prometheus_client::encoding::text::encode(&mut text, &self.registry)
-            .expect("a string takes any text");
+        prometheus_text::encode(&mut text, &self.registry).expect("a string takes any text");
         text
     }
 }

@@ -12,6 +12,7 @@ use clap::Args;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use prometheus_client::encoding::prometheus_text;
 use rustls::ServerConfig;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::signal::unix::{SignalKind, signal};
@@ -33,7 +34,6 @@ const CONNECTIONS: usize = 512;
 const SPEAK_WITHIN: Duration = Duration::from_secs(10);
 /// Time for the Service to drop this replica. A review that is sent to it in vain fails open.
 const LINGER: Duration = Duration::from_secs(2);
-const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 /// Absent until the replica can answer the API server.
 type Certificate = watch::Receiver<Option<Arc<ServerConfig>>>;
@@ -101,7 +101,8 @@ fn probes(metrics: Arc<Metrics>, certificate: Certificate) -> Router {
         Some(_) => (StatusCode::OK, "ok\n"),
         None => (StatusCode::SERVICE_UNAVAILABLE, "starting\n"),
     };
-    let metrics = async move || ([(header::CONTENT_TYPE, OPEN_METRICS)], metrics.encode());
+    let metrics =
+        async move || ([(header::CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], metrics.encode());
     Router::new()
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(readiness))

@@ -25,9 +25,18 @@ metadata:
 """
 
 
+def helm_program() -> Path:
+    return outside.conda("helm", "kubernetes-helm=4") / "bin/helm"
+
+
 def helm(*arguments: str | Path, enter: Sequence[str] = (), **options: Any) -> Outcome:
-    program = outside.conda("helm", "kubernetes-helm=4") / "bin/helm"
-    return run(*enter, program, "--namespace", NAMESPACE, *arguments, **options)
+    return run(*enter, helm_program(), "--namespace", NAMESPACE, *arguments, **options)
+
+
+def render(*arguments: str) -> dict[str, Object]:
+    """The chart's resources, by `Kind/name`."""
+    resources = yaml.safe_load_all(helm("template", RELEASE, CHART, *arguments).text)
+    return {f"{each['kind']}/{each['metadata']['name']}": each for each in resources if each}
 
 
 def plain_manifest() -> str:

@@ -8,15 +8,10 @@ import pytest
 import yaml
 
 from e2e import images
-from e2e.chart import CHART, MANIFEST, RELEASE, helm, plain_manifest
+from e2e.chart import CHART, MANIFEST, RELEASE, helm, plain_manifest, render
 from harness import REPOSITORY, cli, environment
 
 PACKAGE = REPOSITORY / "target/image/rootfs/opt/tpucache/python"
-
-
-def render(*arguments):
-    resources = yaml.safe_load_all(helm("template", RELEASE, CHART, *arguments).text)
-    return {f"{each['kind']}/{each['metadata']['name']}": each for each in resources if each}
 
 
 def container_of(workload):
@@ -65,6 +60,13 @@ def test_the_image_and_its_pull_secrets_reach_every_pod_and_the_nodes():
         assert secrets == [{"name": "one"}, {"name": "two"}]
 
 
+def test_json_logs_are_asked_of_the_operator_and_its_jobs():
+    rendered = render("--set", "operator.logFormat=json")
+
+    for name in ("Deployment/tpucache-operator", "Job/tpucache-apply-cache"):
+        assert container_of(rendered[name])["env"]["TPUCACHE_LOG_FORMAT"] == "json"
+
+
 @pytest.mark.parametrize(
     ("setting", "named"),
     [
@@ -72,6 +74,8 @@ def test_the_image_and_its_pull_secrets_reach_every_pod_and_the_nodes():
         ("image.pullPolicy=Sometimes", "/image/pullPolicy"),
         ("image.repository=tpucache:1", "/image/repository"),
         ("cache.name=My_Cache", "/cache/name"),
+        ("operator.logFormat=xml", "/operator/logFormat"),
+        ("monitoring.podMonitor.interval=often", "/monitoring/podMonitor/interval"),
         ("cache.workers=all", "workers"),
     ],
 )

@@ -69,4 +69,8 @@ env:
     valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
   - name: TPUCACHE_LOG
     value: {{ .Values.operator.log | quote }}
+  {{- with .Values.operator.logFormat }}
+  - name: TPUCACHE_LOG_FORMAT
+    value: {{ . }}
+  {{- end }}
 {{- end }}

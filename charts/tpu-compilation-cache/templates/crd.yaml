@@ -546,6 +546,13 @@ spec:
                       type: object
                     type: array
                 type: object
+              logFormat:
+                default: text
+                description: With `json`, each line that a node logs is a JSON object.
+                enum:
+                - text
+                - json
+                type: string
               objectStore:
                 description: A bucket behind the cache, in which entries outlive every node.
                 nullable: true

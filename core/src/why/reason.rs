@@ -28,6 +28,23 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// Those that a miss can have.
+    pub const OF_MISSES: [Kind; 13] = [
+        Kind::Threshold,
+        Kind::Worker,
+        Kind::Arguments,
+        Kind::Program,
+        Kind::Versions,
+        Kind::Flags,
+        Kind::Options,
+        Kind::Topology,
+        Kind::Evicted,
+        Kind::Expired,
+        Kind::Removed,
+        Kind::NeverStored,
+        Kind::Other,
+    ];
+
     pub fn name(self) -> &'static str {
         match self {
             Kind::Threshold => "threshold",

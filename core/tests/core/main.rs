@@ -7,6 +7,7 @@ mod copies;
 mod counts;
 mod eviction;
 mod fleet;
+mod history;
 mod keys;
 mod leases;
 mod meetings;

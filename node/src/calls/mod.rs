@@ -36,7 +36,7 @@ impl Node {
     }
 
     /// Asks something that a report for people can do without, and so waits for no election.
-    async fn consult(&self, ask: Ask) -> Option<Answer> {
+    pub async fn consult(&self, ask: Ask) -> Option<Answer> {
         let asked = async {
             let Reply { index, answer } =
                 self.query(ask, Patience::UpTo(Duration::ZERO)).await.ok()?;

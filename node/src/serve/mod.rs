@@ -99,7 +99,8 @@ impl Listeners {
             let _never_idle = turn.busy();
             peer::serve(node, call).await
         });
-        accept(node, incoming(http), false, |node, stream, _| http::serve(node, stream));
+        let pages = http::routes(node);
+        accept(node, incoming(http), false, move |_, stream, _| http::serve(pages.clone(), stream));
         accept(node, incoming(workers), true, move |node, stream, turn| {
             let api = api.clone();
             async move {

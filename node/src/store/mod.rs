@@ -14,6 +14,7 @@ use std::io;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
 use lru::LruCache;
@@ -40,6 +41,8 @@ pub struct Store {
     changed: Notify,
     /// So that many readers of one unverified blob hash it once.
     verifying: [Mutex<()>; 16],
+    /// How many blobs have been dropped as damaged.
+    pub damaged: AtomicU64,
 }
 
 struct State {
@@ -79,8 +82,14 @@ impl Store {
             changes: HashSet::new(),
             recent: LruCache::new(RECENT),
         });
-        let store =
-            Store { blobs, drafts, state, changed: Notify::new(), verifying: Default::default() };
+        let store = Store {
+            blobs,
+            drafts,
+            state,
+            changed: Notify::new(),
+            verifying: Default::default(),
+            damaged: AtomicU64::new(0),
+        };
 
         let mut found = Vec::new();
         let folders = fs::read_dir(&store.blobs)?
@@ -176,6 +185,7 @@ impl Store {
     /// Drops a blob that has turned out to be bad.
     pub fn discard(&self, digest: Digest, why: impl std::fmt::Display) {
         if self.remove_if(digest, |_| true).is_some() {
+            self.damaged.fetch_add(1, Ordering::Relaxed);
             tracing::warn!(%digest, "dropped a damaged blob: {why}");
         }
     }

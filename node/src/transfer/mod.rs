@@ -31,7 +31,7 @@ pub struct Downloads {
     /// Apart, so that a slow bucket holds up no second copy.
     bucket_turns: Semaphore,
     /// The bytes that all downloads have read, as they travelled.
-    received: AtomicU64,
+    pub received: AtomicU64,
 }
 
 impl Default for Downloads {

@@ -8,7 +8,7 @@ use crate::cache::Cache;
 use crate::kubernetes::Kind;
 use crate::layout::{Component, USER, path, port};
 use crate::observe::Disk;
-use crate::resource::Scheduling;
+use crate::resource::{LogFormat, Scheduling};
 use crate::settings::Settings;
 
 /// A preempted pod has no more, and a node needs ten to hand over.
@@ -185,6 +185,7 @@ fn environment(cache: &Cache, component: Component) -> Value {
         variable("TPUCACHE_ADDR", format!("unix://{}", path::SOCKET)),
         bucket.map(|url| variable("TPUCACHE_OBJECT_STORE", url)),
         cache.spec.tensorflow_port.then(|| variable("TENSORFLOW_PORT", true)),
+        (cache.spec.log_format == LogFormat::Json).then(|| variable("TPUCACHE_LOG_FORMAT", "json")),
     ])
 }
 

@@ -41,6 +41,15 @@ pub struct Spec {
     /// Serves TensorFlow's lookups on port 7703. That port has neither TLS nor tokens: only the
     /// NetworkPolicy keeps it to the workers' namespaces.
     pub tensorflow_port: bool,
+    /// With `json`, each line that a node logs is a JSON object.
+    pub log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    Text,
+    Json,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -186,6 +195,7 @@ impl Default for Spec {
             time_to_live: Quantity("30d".into()),
             object_store: None,
             tensorflow_port: false,
+            log_format: LogFormat::Text,
         }
     }
 }

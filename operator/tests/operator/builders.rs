@@ -73,6 +73,7 @@ fn a_spec_that_sets_everything() {
         "timeToLive": 0,
         "objectStore": {"url": "s3://b/$(HOST)", "secretRef": {"name": "keys"}, "serviceAccountName": "sa"},
         "tensorflowPort": true,
+        "logFormat": "json",
     }));
     let settings = Settings { image_pull_secrets: vec!["registry".into()], ..settings() };
     assert_snapshot("everything", &shaped_by_the_spec(&cache, &settings, Some("digest")));

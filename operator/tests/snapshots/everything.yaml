@@ -83,6 +83,8 @@ spec:
           value: s3://b/$$(HOST)
         - name: TENSORFLOW_PORT
           value: 'true'
+        - name: TPUCACHE_LOG_FORMAT
+          value: json
         envFrom:
         - secretRef:
             name: keys
@@ -278,6 +280,8 @@ spec:
           value: s3://b/$$(HOST)
         - name: TENSORFLOW_PORT
           value: 'true'
+        - name: TPUCACHE_LOG_FORMAT
+          value: json
         envFrom:
         - secretRef:
             name: keys

@@ -1,11 +1,15 @@
-//! The HTTP port, for probes.
+//! The HTTP port: probes and metrics for anyone, and the status page for those who may read.
+
+mod login;
+mod metrics;
+mod page;
 
 use std::sync::Arc;
 
-use axum::Router;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::get;
+use axum::{Router, middleware};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
@@ -13,11 +17,18 @@ use tokio::net::TcpStream;
 
 use crate::node::Node;
 
-pub(super) async fn serve(node: Arc<Node>, stream: TcpStream) -> anyhow::Result<()> {
-    let routes = Router::new()
+pub(super) fn routes(node: &Arc<Node>) -> Router {
+    page::route()
+        .route_layer(middleware::from_fn_with_state(node.clone(), login::require))
+        .merge(page::assets())
+        .route("/metrics", get(metrics::scrape))
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(readiness))
-        .with_state(node);
+        .fallback(async || (StatusCode::NOT_FOUND, "there are /, /metrics, /healthz and /readyz\n"))
+        .with_state(node.clone())
+}
+
+pub(super) async fn serve(routes: Router, stream: TcpStream) -> anyhow::Result<()> {
     let mut server = http1::Builder::new();
     server.timer(TokioTimer::new()).header_read_timeout(super::SPEAK_WITHIN);
     Ok(server.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes)).await?)

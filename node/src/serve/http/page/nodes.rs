@@ -1,0 +1,136 @@
+//! The nodes, slice by slice.
+
+use std::collections::BTreeMap;
+
+use maud::{Markup, html};
+use tpucache_core::uplink::Lookups;
+use tpucache_proto::v1::{NodeStatus, Role};
+
+use super::Page;
+use super::parts::{card, head, name, text};
+use super::words::{self, count, number};
+
+/// In a bigger cluster, most mirrors are only counted.
+const LIST_ALL_UP_TO: usize = 64;
+/// A slice's hosts tend to fail together, so a few of them stand for the rest.
+const TROUBLED_PER_SLICE: usize = 3;
+
+const HEADINGS: [(&str, &str); 9] = [
+    ("", "Node"),
+    ("role", "Role"),
+    ("state", "State"),
+    ("number", "Blobs"),
+    ("number", "Room"),
+    ("number", "Hit rate"),
+    ("number", "Saved"),
+    ("number", "Version"),
+    ("address", "Address"),
+];
+
+impl Page {
+    pub(super) fn nodes(&self) -> Markup {
+        // A node that was given no failure domain is its own, and those are listed together.
+        let mut slices: BTreeMap<Option<&str>, Vec<&NodeStatus>> = BTreeMap::new();
+        for node in &self.status.nodes {
+            let slice = Some(node.failure_domain.as_str()).filter(|&slice| slice != node.name);
+            slices.entry(slice).or_default().push(node);
+        }
+        let table = html! {
+            div.scroll {
+                table { (head(&HEADINGS)) @for (slice, nodes) in slices { (self.slice(slice, &nodes)) } }
+            }
+        };
+        card("nodes", "Nodes by slice", html! {}, table)
+    }
+
+    fn slice(&self, slice: Option<&str>, nodes: &[&NodeStatus]) -> Markup {
+        let listed = self.worth_listing(nodes);
+        let counted = nodes.len() - listed.len();
+        let down = nodes.iter().filter(|node| self.state(node) == "down").count() as u64;
+        let lookups = lookups_on(nodes.iter().copied());
+        html! {
+            tbody {
+                tr.slice {
+                    th colspan="3" scope="rowgroup" {
+                        div.line {
+                            @if let Some(slice) = slice { (name(slice)) } @else { "In no slice" }
+                            small { (count(nodes.len() as u64, "node", "nodes")) }
+                            @if down > 0 { span.tag.bad { (number(down)) " down" } }
+                        }
+                    }
+                    td colspan="2" {}
+                    (gains(lookups))
+                    td.number colspan="2" { @if counted > 0 { (self.more(counted)) } }
+                }
+                @for node in listed { (self.node(node)) }
+            }
+        }
+    }
+
+    fn node(&self, node: &NodeStatus) -> Markup {
+        let state = self.state(node);
+        html! {
+            tr.node {
+                td {
+                    div.line {
+                        (name(&node.name))
+                        @if node.id == self.status.id { small { "this node" } }
+                    }
+                }
+                td { (role(node)) @if node.stable { " " span.tag { "stable" } } }
+                td { span.key.(state) { (state) } }
+                @for figure in [number(node.blobs), words::size(node.room_bytes)] {
+                    td.number { @if node.up { (figure) } @else { (words::NOTHING) } }
+                }
+                (gains(lookups_on([node])))
+                td.number.skewed[node.version != self.status.version] { (text(&node.version)) }
+                td.address { (name(&node.address)) }
+            }
+        }
+    }
+
+    fn state(&self, node: &NodeStatus) -> &'static str {
+        match self.leader() {
+            _ if node.leaving => "leaving",
+            Some(_) if !node.up => "down",
+            Some(_) if !node.caught_up => "joining",
+            None if !node.up => "unknown",
+            _ => "up",
+        }
+    }
+
+    fn worth_listing<'a>(&self, nodes: &[&'a NodeStatus]) -> Vec<&'a NodeStatus> {
+        let all = self.view.all || self.status.nodes.len() <= LIST_ALL_UP_TO;
+        let always =
+            |node: &&NodeStatus| all || node.id == self.status.id || node.role() != Role::Mirror;
+        let (mut listed, mirrors): (Vec<_>, Vec<_>) = nodes.iter().copied().partition(always);
+        let troubled = mirrors.into_iter().filter(|it| !matches!(self.state(it), "up" | "unknown"));
+        listed.extend(troubled.take(TROUBLED_PER_SLICE));
+        listed
+    }
+}
+
+pub(super) fn role(node: &NodeStatus) -> Markup {
+    let role = match node.role() {
+        Role::Leader => "leader",
+        Role::Voter => "voter",
+        Role::Mirror => "mirror",
+    };
+    html! { span.tag.(role) { (role) } }
+}
+
+pub(super) fn lookups_on<'a>(nodes: impl IntoIterator<Item = &'a NodeStatus>) -> Lookups {
+    let mut sum = Lookups::default();
+    for node in nodes {
+        let saved_ms = (node.saved_seconds * 1000.0).round() as u64;
+        sum += Lookups { hits: node.hits, misses: node.misses, saved_ms };
+    }
+    sum
+}
+
+fn gains(lookups: Lookups) -> Markup {
+    html! {
+        td.number title=(words::outcomes(lookups)) { (words::hit_rate(lookups)) }
+        td.number { @if lookups.hits > 0 { (words::saved(lookups)) } @else { (words::NOTHING) } }
+    }
+}
