@@ -4,9 +4,12 @@ use bytes::Bytes;
 use futures::stream;
 use tpucache_core::{Notes, Result, Uid, limits};
 use tpucache_proto::PIECE_BYTES;
+use tpucache_proto::local::INLINE_BYTES;
+use tpucache_proto::v1::local_request::{Call, Put};
+use tpucache_proto::v1::local_response::Answer;
 use tpucache_proto::v1::put_request::Part;
 use tpucache_proto::v1::remove_request::Which;
-use tpucache_proto::v1::{PinRequest, PutHeader, PutRequest, RemoveRequest};
+use tpucache_proto::v1::{PinRequest, PutHeader, PutRequest, PutResponse, RemoveRequest};
 
 use crate::read::found;
 use crate::{Client, Key, Value, new_request_id};
@@ -124,6 +127,29 @@ impl Client {
     }
 
     async fn upload(&self, header: PutHeader, parts: &[Bytes]) -> Result<EntryInfo> {
+        let response = match self.upload_nearby(&header, parts).await {
+            Some(response) => response,
+            None => self.upload_in_pieces(header, parts).await?,
+        };
+        Ok(EntryInfo {
+            uid: Uid(response.uid),
+            proto_keys: response.proto_keys,
+            created: response.created,
+            durable: response.durable,
+        })
+    }
+
+    /// A small value of one program takes a hot call.
+    async fn upload_nearby(&self, header: &PutHeader, parts: &[Bytes]) -> Option<PutResponse> {
+        let [data, metadata @ ..] = parts else { return None };
+        let is_small = data.len() as u64 <= INLINE_BYTES && header.main.len() == 1;
+        (is_small && metadata.iter().all(Bytes::is_empty)).then_some(())?;
+        let put = Put { header: Some(header.clone()), data: data.clone() };
+        let (Answer::Put(response), _) = self.ask_nearby(Call::Put(put)).await? else { return None };
+        Some(response)
+    }
+
+    async fn upload_in_pieces(&self, header: PutHeader, parts: &[Bytes]) -> Result<PutResponse> {
         let _turn = match parts.iter().map(Bytes::len).sum() {
             ..LARGE_BYTES => None,
             _ => Some(self.shared.large_uploads.acquire().await),
@@ -136,14 +162,6 @@ impl Client {
             .chain(pieces)
             .map(|part| PutRequest { part: Some(part) })
             .collect();
-        let response = self
-            .unary(|mut grpc| async move { grpc.put(stream::iter(messages.clone())).await })
-            .await?;
-        Ok(EntryInfo {
-            uid: Uid(response.uid),
-            proto_keys: response.proto_keys,
-            created: response.created,
-            durable: response.durable,
-        })
+        self.unary(|mut grpc| async move { grpc.put(stream::iter(messages.clone())).await }).await
     }
 }

@@ -17,7 +17,6 @@ use tpucache_core::{Error, RequestId, Result, limits};
 
 pub use self::read::{InProcess, Opened, Parts};
 pub use self::why::Caller;
-pub use self::write::Put;
 use crate::node::{Node, new_request_id};
 use crate::uplink::{Patience, Reply, unexpected};
 

@@ -8,7 +8,8 @@ use futures::Stream;
 use tpucache_core::catalog::{Command, Outcome};
 use tpucache_core::uplink::{Answer, Ask};
 use tpucache_core::{Entry, Error, Key, Locator, Notes, Programs, RequestId, Result, Uid, limits};
-use tpucache_proto::v1::PutResponse;
+use tpucache_proto::v1::{PutHeader, PutResponse};
+use tpucache_proto::{request_id, required};
 
 use super::receive::{Received, check_fits, receive};
 use super::reused_id;
@@ -22,16 +23,33 @@ const PER_MEGABYTE: Duration = Duration::from_secs(1);
 const PER_BLOB: Duration = Duration::from_millis(20);
 
 pub struct Put {
-    pub id: RequestId,
-    pub key: Key,
-    pub sizes: Programs<u64>,
-    pub notes: Notes,
-    pub replaces: Option<Uid>,
+    id: RequestId,
+    key: Key,
+    sizes: Programs<u64>,
+    notes: Notes,
+    replaces: Option<Uid>,
     /// Whether to wait for the second copy.
-    pub wait: bool,
+    wait: bool,
     /// Only find out whether the key is taken.
-    pub probe: bool,
-    pub patience: Patience,
+    probe: bool,
+    patience: Patience,
+}
+
+impl TryFrom<PutHeader> for Put {
+    type Error = Error;
+
+    fn try_from(header: PutHeader) -> Result<Put> {
+        Ok(Put {
+            id: request_id(&header.request_id)?.unwrap_or_else(new_request_id),
+            sizes: header.sizes(),
+            key: required(header.key, "key")?.try_into()?,
+            notes: header.notes,
+            replaces: (header.replaces != 0).then_some(Uid(header.replaces)),
+            wait: !header.no_wait,
+            probe: header.probe,
+            patience: Patience::new(header.impatient),
+        })
+    }
 }
 
 impl Node {

@@ -10,6 +10,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::stream;
 use rustix::net::RecvFlags;
 use tokio::io::Interest;
 use tokio::runtime::Handle;
@@ -19,7 +20,7 @@ use tpucache_core::meeting::{Arrival, Kind, Verdict};
 use tpucache_core::uplink::{self, Ask};
 use tpucache_proto::local::{Connection, INLINE_BYTES, PREFACE};
 use tpucache_proto::request_id;
-use tpucache_proto::v1::local_request::Call;
+use tpucache_proto::v1::local_request::{Call, Put};
 use tpucache_proto::v1::local_response::{Answer, Opened};
 use tpucache_proto::v1::meet_request::Arrive;
 use tpucache_proto::v1::{LocalRequest, LocalResponse, RegisterKeyRequest, RegisterValueRequest};
@@ -90,7 +91,7 @@ impl Drop for HangUp {
     }
 }
 
-fn answer_all(node: &Node, stream: UnixStream) -> io::Result<()> {
+fn answer_all(node: &Arc<Node>, stream: UnixStream) -> io::Result<()> {
     let mut connection = Connection::accept(stream)?;
     loop {
         let (request, _) = connection.receive::<LocalRequest>()?;
@@ -112,7 +113,7 @@ fn authorized(node: &Node, request: LocalRequest) -> Option<Call> {
 }
 
 /// Answers only what takes no time to speak of. All else, errors too, is left to gRPC.
-fn answer(node: &Node, call: Call) -> Option<(Answer, Option<BlobFile>)> {
+fn answer(node: &Arc<Node>, call: Call) -> Option<(Answer, Option<BlobFile>)> {
     match call {
         Call::Barrier(_) => None,
         Call::Glance(request) => Some((Answer::Glanced(node.glance(request).ok()?), None)),
@@ -134,6 +135,11 @@ fn answer(node: &Node, call: Call) -> Option<(Answer, Option<BlobFile>)> {
                 node.register_value(request_id(&id).ok()??, intermediate, &value),
             )?;
             Some((Answer::Registered(registered), None))
+        }
+        Call::Put(Put { header, data }) => {
+            let header = header.filter(|header| !header.request_id.is_empty())?;
+            let put = Box::pin(node.put(header.try_into().ok()?, stream::iter([Ok(data)])));
+            Some((Answer::Put(promptly(node, COMMIT_WITHIN, put)?), None))
         }
         Call::Open(request) => {
             let parts = if request.executable_only { Parts::Executable } else { Parts::All };

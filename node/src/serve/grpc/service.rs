@@ -16,7 +16,7 @@ use tpucache_proto::{request_id, required, status};
 
 use super::programs::{send_program, upload};
 use super::{Responses, caller, claim, first, line, meet, respond};
-use crate::calls::{Parts, Put};
+use crate::calls::Parts;
 use crate::node::{Node, new_request_id, now};
 use crate::recovery;
 use crate::serve::turns::Turns;
@@ -107,18 +107,7 @@ impl Cache for Service {
             let Some(put_request::Part::Header(header)) = first(&mut requests).await?.part else {
                 return Err(Error::invalid("a put must open with its header"));
             };
-            let put = Put {
-                id: id(&header.request_id)?,
-                sizes: header.sizes(),
-                key: key(header.key)?,
-                notes: header.notes,
-                replaces: (header.replaces != 0).then_some(Uid(header.replaces)),
-                wait: !header.no_wait,
-                probe: header.probe,
-                patience: Patience::new(header.impatient),
-            };
-            let data = upload(requests, turn).boxed();
-            self.node.put(put, data).await
+            self.node.put(header.try_into()?, upload(requests, turn).boxed()).await
         })
         .await
     }
