@@ -145,7 +145,9 @@ impl Client {
         let is_small = data.len() as u64 <= INLINE_BYTES && header.main.len() == 1;
         (is_small && metadata.iter().all(Bytes::is_empty)).then_some(())?;
         let put = Put { header: Some(header.clone()), data: data.clone() };
-        let (Answer::Put(response), _) = self.ask_nearby(Call::Put(put)).await? else { return None };
+        let (Answer::Put(response), _) = self.ask_nearby(Call::Put(put)).await? else {
+            return None;
+        };
         Some(response)
     }
 

@@ -64,6 +64,7 @@ fn write(node: &Node, sizes: &Programs<u64>, pieces: &mut Pieces) -> Result<Rece
     for &size in sizes.parts().filter(|&&size| size > 0) {
         node.make_room(size).map_err(disk_error)?;
         let mut draft = node.store.draft(size.min(WRITE_BYTES) as usize).map_err(disk_error)?;
+        draft.sync_alongside();
         let (mut outliner, mut left) = (Outliner::default(), size);
         while left > 0 {
             let bytes = pieces.take(left)?.ok_or_else(|| {

@@ -31,6 +31,11 @@ impl Draft {
         Ok(Draft { file, path, writeback: Writeback::default() })
     }
 
+    /// For a blob whose sync somebody will wait for.
+    pub fn sync_alongside(&mut self) {
+        self.writeback.eager = true;
+    }
+
     pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.file.write_all(bytes)?;
         self.writeback.wrote(self.file.get_ref(), bytes.len())

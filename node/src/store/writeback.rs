@@ -11,6 +11,8 @@ const MOST_UNSYNCED: usize = 256 << 20;
 
 #[derive(Default)]
 pub(super) struct Writeback {
+    /// Whether to keep the disk busy, or only to keep it from falling far behind.
+    pub eager: bool,
     /// Since the last sync began.
     written: usize,
     under_way: Option<oneshot::Receiver<io::Result<()>>>,
@@ -23,7 +25,8 @@ impl Writeback {
             self.under_way = None;
             ended?;
         }
-        if self.written >= if self.under_way.is_some() { MOST_UNSYNCED } else { START_AFTER } {
+        let is_due = self.eager && self.under_way.is_none() && self.written >= START_AFTER;
+        if is_due || self.written >= MOST_UNSYNCED {
             self.wait()?;
             let ((done, ended), file) = (oneshot::channel(), file.try_clone()?);
             std::thread::Builder::new()

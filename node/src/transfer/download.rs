@@ -13,6 +13,7 @@ use tpucache_core::chunks::chunk_count;
 use tpucache_core::uplink::{Answer, Ask, PACE_EVERY, Pace, Up};
 use tpucache_core::{Blob, Error, RequestId, Result, limits};
 
+use super::Cause;
 use super::intake::Intake;
 use super::piece::{RUN, unpack};
 use super::progress::Progress;
@@ -44,7 +45,7 @@ enum Break {
 pub(super) async fn run(
     node: &Arc<Node>,
     blob: Blob,
-    repair: bool,
+    cause: Cause,
     progress: &watch::Sender<Progress>,
 ) -> Result<Option<BlobFile>> {
     // The turn comes before the ask, so the leader never names a source that is still queueing.
@@ -52,7 +53,7 @@ pub(super) async fn run(
     let ask = |avoid| Ask::Source { digest: blob.digest, avoid, reading: None };
     let id = new_request_id();
     let mut sources = node.uplink.ask(id, ask(Vec::new()), Patience::Normal)?;
-    let mut download = Download { node, id, blob, intake: Intake::new(node, progress) };
+    let mut download = Download { node, id, blob, intake: Intake::new(node, cause, progress) };
     let (mut avoid, mut answer) = (Vec::new(), sources.next().await?.answer);
     loop {
         let source = match answer {
@@ -102,7 +103,7 @@ pub(super) async fn run(
         sources.amend(|standing| *standing = ask(avoid.clone()));
         answer = sources.next().await?.answer;
     }
-    let kept = download.keep(repair).await;
+    let kept = download.keep().await;
     drop(turn);
     kept.map(Some).map_err(disk_error)
 }
@@ -172,8 +173,8 @@ impl Download<'_> {
     }
 
     /// Workers and peers have the blob before its sync, but it counts as a copy only after it.
-    async fn keep(&mut self, repair: bool) -> io::Result<BlobFile> {
-        let (file, unsynced) = self.intake.store(repair).await?;
+    async fn keep(&mut self) -> io::Result<BlobFile> {
+        let (file, unsynced) = self.intake.store().await?;
         if let Some(unsynced) = unsynced {
             self.report(0);
             self.intake.hand_over();

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use tokio::sync::watch;
 use tpucache_core::chunks::Outline;
 
+use super::Cause;
 use super::piece::Chunk;
 use super::progress::{Arriving, Progress};
 use crate::node::{Node, blocking};
@@ -13,6 +14,7 @@ use crate::store::{BlobFile, Draft, Unsynced};
 
 pub(super) struct Intake<'a> {
     node: &'a Arc<Node>,
+    cause: Cause,
     progress: &'a watch::Sender<Progress>,
     /// From the first chunk on.
     partial: Option<(Draft, BlobFile)>,
@@ -20,8 +22,12 @@ pub(super) struct Intake<'a> {
 }
 
 impl<'a> Intake<'a> {
-    pub fn new(node: &'a Arc<Node>, progress: &'a watch::Sender<Progress>) -> Intake<'a> {
-        Intake { node, progress, partial: None, chunks: 0 }
+    pub fn new(
+        node: &'a Arc<Node>,
+        cause: Cause,
+        progress: &'a watch::Sender<Progress>,
+    ) -> Intake<'a> {
+        Intake { node, cause, progress, partial: None, chunks: 0 }
     }
 
     /// How many it has taken.
@@ -46,19 +52,22 @@ impl<'a> Intake<'a> {
 
     async fn begin(&self, outline: Arc<Outline>) -> io::Result<(Draft, BlobFile)> {
         let (node, size) = (self.node.clone(), outline.blob().size);
-        let (draft, file) = blocking(move || {
+        let (mut draft, file) = blocking(move || {
             let draft = node.make_room(size).and_then(|()| node.store.draft(0))?;
             draft.reader(outline).map(|file| (draft, file))
         })
         .await?;
+        if self.cause == Cause::Copy {
+            draft.sync_alongside();
+        }
         self.progress.send_replace(Progress::Arriving(Arriving::new(file.clone())));
         Ok((draft, file))
     }
 
     /// Stores the whole blob. One that does not fit is still handed to those who wait for it.
-    pub async fn store(&mut self, repair: bool) -> io::Result<(BlobFile, Option<Unsynced>)> {
+    pub async fn store(&mut self) -> io::Result<(BlobFile, Option<Unsynced>)> {
         let (draft, file) = self.partial.take().expect("a blob has at least one chunk");
-        let node = self.node.clone();
+        let (node, repair) = (self.node.clone(), self.cause == Cause::Repair);
         blocking(move || {
             let (blob, finished) = (file.blob(), draft.finish(file.outline.clone())?);
             let unpinned = node.me.capacity.saturating_sub(node.pinned_bytes(|_| false));

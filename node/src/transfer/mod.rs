@@ -34,6 +34,16 @@ pub struct Downloads {
     pub received: AtomicU64,
 }
 
+/// Whom a download is for.
+#[derive(Clone, Copy, PartialEq)]
+enum Cause {
+    Worker,
+    /// The second copy of a put.
+    Copy,
+    /// A copy in place of a lost one, which may take only free space.
+    Repair,
+}
+
 impl Default for Downloads {
     fn default() -> Downloads {
         Downloads {
@@ -54,10 +64,10 @@ impl Node {
 
     /// A blob from the store or else from a peer or the bucket, with one download however many ask.
     pub async fn fetch(self: &Arc<Self>, blob: Blob) -> Result<Option<BlobFile>> {
-        until(&self.download(blob, false), Progress::for_workers).await
+        until(&self.download(blob, Cause::Worker), Progress::for_workers).await
     }
 
-    fn download(self: &Arc<Self>, blob: Blob, repair: bool) -> watch::Sender<Progress> {
+    fn download(self: &Arc<Self>, blob: Blob, cause: Cause) -> watch::Sender<Progress> {
         self.downloads
             .under_way
             .lock()
@@ -68,7 +78,7 @@ impl Node {
                 self.spawn(async move {
                     let outcome = match node.stored(blob.digest).await {
                         Some(file) => Ok(Some(file)),
-                        None => download::run(&node, blob, repair, &reporter).await,
+                        None => download::run(&node, blob, cause, &reporter).await,
                     };
                     node.downloads.under_way.lock().remove(&blob.digest);
                     reporter.send_replace(Progress::Ended(outcome));
@@ -82,9 +92,10 @@ impl Node {
 /// Makes the second copy that the leader asked for when its catalog was at `index`.
 pub async fn copy(node: Arc<Node>, index: u64, blob: Blob, repair: bool) {
     let caught_up = tokio::time::timeout(CATCH_UP_WITHIN, node.replica.reach(index)).await.is_ok();
+    let cause = if repair { Cause::Repair } else { Cause::Copy };
     if caught_up
         && (!repair || blob.size <= node.room())
-        && let Err(error) = until(&node.download(blob, repair), Progress::outcome).await
+        && let Err(error) = until(&node.download(blob, cause), Progress::outcome).await
     {
         tracing::warn!(digest = %blob.digest, "cannot make a second copy: {error}");
     }
