@@ -124,7 +124,10 @@ impl Client {
                 if took >= store_after { self.store(key, &value, took).await } else { None };
             let winner = match created {
                 // The put has ended the lease, so there is no release to wait for.
-                Some(true) => lease.take().and(None),
+                Some(true) => {
+                    lease = None;
+                    None
+                }
                 // All run the same bytes, those of the worker that was first.
                 Some(false) => self.find(key).await.ok().flatten(),
                 None => None,

@@ -143,7 +143,9 @@ impl Client {
     async fn upload_nearby(&self, header: &PutHeader, parts: &[Bytes]) -> Option<PutResponse> {
         let [data, metadata @ ..] = parts else { return None };
         let is_small = data.len() as u64 <= INLINE_BYTES && header.main.len() == 1;
-        (is_small && metadata.iter().all(Bytes::is_empty)).then_some(())?;
+        if !is_small || !metadata.iter().all(Bytes::is_empty) {
+            return None;
+        }
         let put = Put { header: Some(header.clone()), data: data.clone() };
         let (Answer::Put(response), _) = self.ask_nearby(Call::Put(put)).await? else {
             return None;

@@ -60,6 +60,10 @@ impl<T> Ledger<T> {
         self.blobs.pop(&digest).inspect(|(size, _)| self.used -= size).is_some()
     }
 
+    pub fn size(&self, digest: Digest) -> Option<u64> {
+        self.blobs.peek(&digest).map(|&(size, _)| size)
+    }
+
     /// Looks at a blob without counting that as a use.
     pub fn peek(&mut self, digest: Digest) -> Option<&mut T> {
         self.blobs.peek_mut(&digest).map(|(_, facts)| facts)

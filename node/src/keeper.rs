@@ -54,9 +54,9 @@ impl Node {
         digests: impl IntoIterator<Item = Digest>,
     ) -> Option<Up> {
         let (mut gained, mut lost) = (Slots::new(), Slots::new());
-        for digest in digests {
-            if let Some(slot) = catalog.blobs().slot(digest) {
-                if self.store.contains(digest) { &mut gained } else { &mut lost }.insert(slot);
+        for slot in digests.into_iter().filter_map(|digest| catalog.blobs().slot(digest)) {
+            if let Some(held) = catalog.blobs().blob(slot).and_then(|blob| self.store.holds(blob)) {
+                if held { &mut gained } else { &mut lost }.insert(slot);
             }
         }
         (!gained.is_empty() || !lost.is_empty()).then_some(Up::Holdings { gained, lost })

@@ -6,15 +6,15 @@ import pytest
 import tpucache
 from harness import BINARY, Process, program, wait_until
 
-VALUE = program("step", 100_000)
+VALUE = program("step", 6000)
 
 
-def restart_unable_to_sync(node, value):
+def restart_unable_to_sync(node, value, after="1us"):
     """Only the sync of this one blob fails."""
     digest = blake3.blake3(value).hexdigest()
     strace = (
         *("strace", "--daemonize", "--follow-forks", "--seccomp-bpf", "--output=/dev/null"),
-        *("--trace=fdatasync", "--inject=fdatasync:error=EIO"),
+        *("--trace=fdatasync", f"--inject=fdatasync:error=EIO:delay_enter={after}"),
         f"--trace-path={node.data_dir}/blobs/{digest[:2]}/{digest}",
     )
     node.kill()
@@ -22,8 +22,10 @@ def restart_unable_to_sync(node, value):
     node.wait_ready()
 
 
-def test_a_put_whose_sync_fails_is_an_error_and_leaves_its_key_free(node):
-    restart_unable_to_sync(node, VALUE)
+# A second is longer than a hot call waits, so the put is repeated while its first sync goes on.
+@pytest.mark.parametrize("after", ["1us", "1s"])
+def test_a_put_whose_sync_fails_is_an_error_and_leaves_its_key_free(node, after):
+    restart_unable_to_sync(node, VALUE, after)
     cache = node.client()
 
     with pytest.raises(tpucache.Unavailable, match="disk failed"):

@@ -1,8 +1,9 @@
 //! How the leader answers each kind of ask.
 
+use super::choice::Scene;
 use super::copies::Urgency;
 use super::leases::Ending;
-use super::sources::{Need, Scene, Sources};
+use super::sources::{Need, Sources};
 use super::{Leader, Step, voters};
 use crate::catalog::Command;
 use crate::meeting::Stage;
@@ -41,6 +42,10 @@ impl Leader {
                 };
                 self.standing.insert(ticket, Standing::Source(slot));
                 match reading {
+                    // The last leader may have died halfway through rearranging a chain.
+                    Some(source) if self.sources.feeds(slot, ticket.node, source) => {
+                        self.ask(ticket, Ask::Source { digest, avoid, reading: None }, step);
+                    }
                     Some(source) => self.sources.resume(slot, ticket, source, step),
                     None => {
                         let blob = catalog.blobs().blob(slot);

@@ -4,6 +4,7 @@
 //! Each method takes an event and a [`Step`], into which it writes what should be done.
 
 mod asks;
+mod choice;
 mod copies;
 mod custody;
 mod group;

@@ -7,18 +7,12 @@
 use std::collections::HashMap;
 
 use super::Step;
-use super::holdings::Holdings;
-use super::roster::Roster;
+use super::choice::{Choice, Scene};
 use super::spread::{Origin, Spread};
 use crate::chunks::chunk_count;
 use crate::tally::Tally;
 use crate::uplink::{Answer, Pace};
 use crate::{Member, NodeId, Slot, Ticket};
-
-// A source's cost is the delay that it adds, in the time of one chunk. A hop costs one.
-const OTHER_DOMAIN: u64 = 4;
-/// How deep a chain grows before it forks, where there are too many hosts for chains alone.
-const FORK_AFTER: u64 = 16;
 
 #[derive(Default)]
 pub(super) struct Sources {
@@ -34,15 +28,6 @@ pub(super) struct Need {
     pub avoid: Vec<NodeId>,
     /// Whether the blob can be had from the bucket.
     pub in_bucket: bool,
-}
-
-/// Who is up, and who holds what.
-#[derive(Clone, Copy)]
-pub(super) struct Scene<'a> {
-    pub roster: &'a Roster,
-    pub holdings: &'a Holdings,
-    /// Whether every download is known, so that a cycle would be seen.
-    pub all_known: bool,
 }
 
 impl Sources {
@@ -96,6 +81,11 @@ impl Sources {
         self.stop_reading(finished.map(|download| download.origin));
     }
 
+    /// Whether `reader` gets the blob from `node`, at any remove.
+    pub fn feeds(&self, slot: Slot, node: NodeId, reader: NodeId) -> bool {
+        self.spreads.get(&slot).is_some_and(|spread| spread.fed_by(node).contains(&reader))
+    }
+
     /// Whether a node has all of the blob, though it is not a holder yet.
     pub fn has_arrived(&self, slot: Slot) -> bool {
         self.spreads.get(&slot).is_some_and(|spread| spread.from(Origin::Done).next().is_some())
@@ -123,55 +113,15 @@ impl Sources {
         }
     }
 
-    /// The source that costs this node least, and the depth that the node has behind it.
     fn choose<'a>(
         &self,
         slot: Slot,
         node: NodeId,
         avoid: &[NodeId],
-        Scene { roster, holdings, all_known }: Scene<'a>,
+        scene: Scene<'a>,
     ) -> Option<(&'a Member, u64)> {
         let spread = self.spreads.get(&slot)?;
-        let Spread { chunks, suspects, .. } = spread;
-        let whole = holdings.holders(slot).iter().copied().chain(spread.from(Origin::Done));
-        let whole: Vec<NodeId> = whole.filter(|&holder| holder != node).collect();
-        // A chain must begin at a whole copy, and a holder's single chunk leaves nothing to overlap.
-        let forwarding = all_known
-            && match whole.is_empty() {
-                false => *chunks > 1,
-                true => spread.from(Origin::Bucket).any(|other| other != node),
-            };
-        let fed = spread.fed_by(node);
-        let partial = spread.downloads.iter().filter(|download| {
-            forwarding && download.origin != Origin::Done && !fed.contains(&download.ticket.node)
-        });
-
-        // A node that crawls or has failed takes next to nothing of its source's link.
-        let idlers =
-            suspects.keys().chain(avoid.iter().copied().filter(|&it| suspects.get(it) == 0));
-        let mut idle = Tally::default();
-        idlers.filter_map(|it| spread.of(it)?.origin.node()).for_each(|source| idle.add(source));
-        // A second reader halves a link for all of the blob. Chains do better than that while
-        // they have fewer hosts than the blob has chunks.
-        let chains_suffice = roster.staying().count() as u64 <= chunks * whole.len().max(1) as u64;
-        let fork = if chains_suffice { *chunks } else { FORK_AFTER.min(*chunks) };
-        let has = spread.of(node).map_or(0, |download| download.chunks);
-        let domain = roster.seat(node).map(|seat| &seat.member.failure_domain);
-        let cost = |source: &Member, depth: u64, its_chunks: u64| {
-            let sharing = match (self.readers.get(source.id) - idle.get(source.id)) as u64 {
-                0 => 0,
-                readers => fork + (readers - 1) * chunks,
-            };
-            let far = u64::from(Some(&source.failure_domain) != domain) * OTHER_DOMAIN;
-            let doubt = suspects.get(source.id) as u64 * 2 * chunks;
-            depth + has.saturating_sub(its_chunks) + sharing + far + doubt
-        };
-        (whole.iter().map(|&holder| (holder, 0, *chunks)))
-            .chain(partial.map(|download| (download.ticket.node, download.depth, download.chunks)))
-            .filter(|(source, ..)| *source != node && !avoid.contains(source))
-            .filter_map(|(source, depth, has)| Some((&roster.seat(source)?.member, depth, has)))
-            .min_by_key(|&(source, depth, has)| cost(source, depth, has))
-            .map(|(source, depth, _)| (source, depth + 1))
+        Choice { slot, spread, node, avoid, readers: &self.readers, scene }.best()
     }
 
     fn open(&mut self, slot: Slot, step: &Step) {

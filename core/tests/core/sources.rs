@@ -13,6 +13,10 @@ fn fetch(avoid: &[u64]) -> Ask {
     }
 }
 
+fn reading(source: u64) -> Ask {
+    Ask::Source { digest: blob("k/1").digest, avoid: Vec::new(), reading: Some(NodeId(source)) }
+}
+
 fn source(answer: Option<Answer>) -> Option<u64> {
     if let Some(Answer::Source(member)) = answer { Some(member.id.0) } else { None }
 }
@@ -59,15 +63,18 @@ fn a_partial_copy_is_no_source_once_the_last_holder_is_gone() {
 fn the_order_of_the_replays_makes_no_cycle() {
     let mut world = World::with_nodes(5);
     world.put(1, "k", 1);
-    let reading = |source| Ask::Source {
-        digest: blob("k/1").digest,
-        avoid: Vec::new(),
-        reading: Some(NodeId(source)),
-    };
     let [_, upstream, _] =
         [(3, 2), (2, 4), (5, 1)].map(|(node, source)| world.ask(node, reading(source)));
     world.say(2, Up::Ask(upstream, fetch(&[4])));
     assert_eq!(source(world.answer(upstream)), Some(5));
+}
+
+#[test]
+fn replays_that_would_close_a_circle_are_sent_elsewhere() {
+    let mut world = World::with_nodes(4);
+    world.put(1, "k", 1);
+    let last = [(2, 4), (3, 2), (4, 3)].map(|(node, source)| world.ask(node, reading(source)))[2];
+    assert_eq!(source(world.answer(last)), Some(1));
 }
 
 const CHUNKS: u64 = 320;
@@ -168,7 +175,7 @@ fn a_holder_that_crawls_is_left_for_another() {
 #[test]
 fn the_reader_of_a_failed_node_takes_its_place_before_the_leader_misses_that_node() {
     let mut chain = Chain::of(6);
-    chain.world.say(5, Up::Ask(chain.asks[&5], fetch(&[4])));
+    chain.world.say(5, Up::Ask(chain.asks[&5], fetch(&[4, 4])));
     chain.hear();
     assert_eq!(chain.sources[&5], 3);
 }

@@ -1,6 +1,7 @@
 //! Takes in the bytes of a put: cuts them into blobs, hashes them and stores them.
 
 use std::collections::HashSet;
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,11 +9,12 @@ use bytes::Bytes;
 use bytesize::ByteSize;
 use futures::{Stream, StreamExt};
 use tokio::sync::mpsc;
+use tokio::task::{JoinHandle, spawn_blocking};
 use tpucache_core::chunks::Outliner;
 use tpucache_core::{Blob, Digest, Error, Programs, Result};
 
 use crate::node::{Node, blocking};
-use crate::store::{Hold, Unsynced, disk_error};
+use crate::store::{Hold, disk_error};
 
 const STALL: Duration = Duration::from_secs(30);
 /// The size of a huge page. Linux caches a file in pages as large as the writes that made it,
@@ -23,7 +25,8 @@ const WRITE_BYTES: u64 = 2 << 20;
 pub(super) struct Received {
     pub programs: Programs<Blob>,
     pub holds: Vec<Hold>,
-    pub unsynced: Unsynced,
+    /// Their sync, which goes on whatever becomes of the put.
+    pub sync: JoinHandle<io::Result<()>>,
 }
 
 /// If this fails or is dropped, no file is left and none has been evicted.
@@ -93,7 +96,7 @@ fn write(node: &Node, sizes: &Programs<u64>, pieces: &mut Pieces) -> Result<Rece
     let programs = sizes.map(|&size| {
         if size > 0 { blobs.next().expect("one for each part") } else { Blob::default() }
     });
-    Ok(Received { programs, holds, unsynced })
+    Ok(Received { programs, holds, sync: spawn_blocking(|| unsynced.sync()) })
 }
 
 pub(super) fn check_fits(node: &Node, size: u64) -> Result<()> {

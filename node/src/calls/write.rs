@@ -103,11 +103,12 @@ impl Node {
         match rival {
             None if !put.probe => return Ok(None),
             None => {}
-            // The put must not lose to a copy that turns out to be damaged.
+            // The put must not lose to a copy that turns out damaged, or that fails to be synced.
             Some(rival) => {
                 let node = self.clone();
                 blocking(move || {
                     rival.blobs().for_each(|blob| drop(node.store.open_blob(blob.digest)));
+                    drop(node.store.unsynced(rival.blobs().map(|blob| blob.digest)).sync());
                     node.report_holdings();
                 })
                 .await;
@@ -123,7 +124,7 @@ impl Node {
     async fn commit(
         self: Arc<Self>,
         put: Put,
-        Received { programs, holds, unsynced }: Received,
+        Received { programs, holds, sync }: Received,
     ) -> Result<Outcome> {
         let uid = Uid::from_random(rand::random());
         let entry = Arc::new(Entry {
@@ -141,7 +142,8 @@ impl Node {
         };
         // The blobs and the log go to the disk side by side. Should the power fail between the
         // two, the put was never acknowledged, and its entry is a miss like any other lost one.
-        let (synced, outcome) = tokio::join!(blocking(|| unsynced.sync()), outcome);
+        let outcome = outcome.await;
+        let synced = sync.await.unwrap_or_else(|error| Err(error.into()));
         // Only an entry that was made may push others out.
         let created = outcome == Ok(Outcome::Created(uid));
         blocking(move || {

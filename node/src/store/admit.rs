@@ -8,19 +8,18 @@ use std::io;
 use std::sync::Arc;
 use std::time::Instant;
 
-use tpucache_core::Digest;
+use tpucache_core::{Blob, Digest};
 
 use super::draft::Finished;
 use super::file::{self, Stamp};
 use super::writeback::Writeback;
-use super::{Draft, Store, Verified};
+use super::{Draft, State, Store, Verified};
 use crate::data_dir::{make_folder, sync_parent};
 
 /// Keeps a blob from being evicted or swept.
 pub struct Hold {
     store: Arc<Store>,
     digest: Digest,
-    announce: bool,
 }
 
 /// Blobs that are in the store, and perhaps not yet on the disk.
@@ -34,7 +33,7 @@ impl Store {
     /// The blob is announced when the hold ends, so that one that turns out an orphan is swept.
     pub fn hold(self: &Arc<Self>, digest: Digest) -> Hold {
         self.state.lock().ledger.hold(digest);
-        Hold { store: self.clone(), digest, announce: true }
+        Hold { store: self.clone(), digest }
     }
 
     /// What is appended to it is gathered into writes of `buffer` bytes.
@@ -48,17 +47,32 @@ impl Store {
         self: &Arc<Self>,
         files: impl IntoIterator<Item = Finished>,
     ) -> io::Result<Unsynced> {
-        let admit = |finished: Finished| {
+        let mut unsynced = Unsynced { store: self.clone(), blobs: Vec::new() };
+        for finished in files {
             let digest = finished.outline.blob().digest;
             // A good copy that is on the disk must not give way to one that is not yet.
             let writeback = match self.open_blob(digest) {
                 Some(_) => Writeback::default(),
-                None => self.name(finished)?,
+                None => self.name(finished).inspect_err(|error| unsynced.give_up(error))?,
             };
-            Ok((digest, writeback))
-        };
-        let blobs = files.into_iter().map(admit).collect::<io::Result<_>>()?;
-        Ok(Unsynced { store: self.clone(), blobs })
+            unsynced.blobs.push((digest, writeback));
+        }
+        Ok(unsynced)
+    }
+
+    /// Those of these blobs whose sync somebody else has yet to finish.
+    pub fn unsynced(self: &Arc<Self>, digests: impl IntoIterator<Item = Digest>) -> Unsynced {
+        let unsynced = &self.state.lock().unsynced;
+        let digests = digests.into_iter().filter(|digest| unsynced.contains(digest));
+        let blobs = digests.map(|digest| (digest, Writeback::default())).collect();
+        Unsynced { store: self.clone(), blobs }
+    }
+
+    /// Whether the disk has the blob, or `None` until its sync has told.
+    pub fn holds(&self, blob: Blob) -> Option<bool> {
+        let state = self.state.lock();
+        let is_whole = state.ledger.size(blob.digest) == Some(blob.size);
+        (!state.unsynced.contains(&blob.digest)).then_some(is_whole)
     }
 
     fn name(
@@ -72,46 +86,53 @@ impl Store {
             fs::remove_dir_all(&path)?;
         }
         let file = File::open(&draft)?;
-        let ledger = &mut self.state.lock().ledger;
+        let State { ledger, unsynced, .. } = &mut *self.state.lock();
         draft.persist(&path)?;
-        ledger
-            .insert(blob, Some(Verified { stamp: Stamp::of(&file)?, outline, at: Instant::now() }));
+        let verified = Verified { stamp: Stamp::of(&file)?, outline, at: Instant::now() };
+        ledger.insert(blob, Some(verified));
+        unsynced.insert(blob.digest);
         Ok(writeback)
     }
 }
 
 impl Unsynced {
-    /// Syncs the blobs and their names, and announces them. One that the disk refuses is dropped.
-    pub fn sync(self) -> io::Result<()> {
-        let Unsynced { store, blobs } = self;
-        let digests: Vec<Digest> = blobs.iter().map(|&(digest, _)| digest).collect();
-        let mut one_of_each_folder = HashMap::new();
-        let synced = blobs.into_iter().try_for_each(|(digest, mut writeback)| {
-            let path = store.path(digest);
-            let synced = file::open(&path)?.sync_data().and(writeback.wait());
-            synced.inspect_err(|error| store.discard(digest, error))?;
-            one_of_each_folder.insert(digest.0[0], path);
-            Ok(())
-        });
-        let synced =
-            synced.and_then(|()| one_of_each_folder.values().try_for_each(|it| sync_parent(it)));
-        digests.into_iter().for_each(|digest| store.announce(digest));
-        synced
+    pub fn is_empty(&self) -> bool {
+        self.blobs.is_empty()
     }
-}
 
-impl Hold {
-    /// Leaves the announcement to the blob's sync.
-    pub fn end_quietly(mut self) {
-        self.announce = false;
+    /// Syncs the blobs and their names. If that fails, those that were new are dropped.
+    pub fn sync(mut self) -> io::Result<()> {
+        self.sync_files().inspect_err(|error| self.give_up(error))?;
+        for &(digest, _) in &self.blobs {
+            let mut state = self.store.state.lock();
+            state.unsynced.remove(&digest);
+            if !state.ledger.is_held(digest) {
+                self.store.announce(&mut state, digest);
+            }
+        }
+        Ok(())
+    }
+
+    fn sync_files(&mut self) -> io::Result<()> {
+        let mut one_of_each_folder = HashMap::new();
+        for (digest, writeback) in &mut self.blobs {
+            let path = self.store.path(*digest);
+            file::open(&path)?.sync_data().and(writeback.wait())?;
+            one_of_each_folder.insert(digest.0[0], path);
+        }
+        one_of_each_folder.values().try_for_each(|path| sync_parent(path))
+    }
+
+    fn give_up(&self, error: &io::Error) {
+        let new = self.store.unsynced(self.blobs.iter().map(|&(digest, _)| digest));
+        new.blobs.iter().for_each(|&(digest, _)| self.store.discard(digest, error));
     }
 }
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        self.store.state.lock().ledger.release(self.digest);
-        if self.announce {
-            self.store.announce(self.digest);
-        }
+        let mut state = self.store.state.lock();
+        state.ledger.release(self.digest);
+        self.store.announce(&mut state, self.digest);
     }
 }

@@ -48,6 +48,8 @@ pub struct Store {
 struct State {
     /// Files are renamed and unlinked under the lock, so that this and the disk agree.
     ledger: Ledger<Option<Verified>>,
+    /// Blobs that can be read, but that a power cut would still take.
+    unsynced: HashSet<Digest>,
     /// Blobs that have come or gone since the last `take_changes`.
     changes: HashSet<Digest>,
     /// Small blobs stay open and read, since that would be a third of the time of their hit.
@@ -79,6 +81,7 @@ impl Store {
         fs::read_dir(&drafts)?.flatten().for_each(|left| drop(remove_if_present(&left.path())));
         let state = Mutex::new(State {
             ledger: Ledger::new(capacity),
+            unsynced: HashSet::new(),
             changes: HashSet::new(),
             recent: LruCache::new(RECENT),
         });
@@ -220,13 +223,13 @@ impl Store {
             tracing::warn!(%digest, "cannot delete a blob: {error}");
         }
         state.recent.pop(&digest);
-        drop(state);
-        self.announce(digest);
+        state.unsynced.remove(&digest);
+        self.announce(&mut state, digest);
         Some(unlinked)
     }
 
-    fn announce(&self, digest: Digest) {
-        self.state.lock().changes.insert(digest);
+    fn announce(&self, state: &mut State, digest: Digest) {
+        state.changes.insert(digest);
         self.changed.notify_one();
     }
 

@@ -178,7 +178,8 @@ impl Download<'_> {
         if let Some(unsynced) = unsynced {
             self.report(0);
             self.intake.hand_over();
-            blocking(|| unsynced.sync()).await?;
+            // The store drops a blob that it cannot sync. Those who read it have it all the same.
+            drop(blocking(|| unsynced.sync()).await);
             self.node.report_holdings();
         }
         Ok(file)

@@ -77,7 +77,7 @@ impl<'a> Intake<'a> {
             let hold = node.store.hold(blob.digest);
             let unsynced = node.store.admit([finished])?;
             node.tidy();
-            hold.end_quietly();
+            drop(hold);
             Ok((file, Some(unsynced)))
         })
         .await

@@ -99,9 +99,14 @@ pub async fn copy(node: Arc<Node>, index: u64, blob: Blob, repair: bool) {
     {
         tracing::warn!(digest = %blob.digest, "cannot make a second copy: {error}");
     }
+    // A put of the same bytes may have brought them, and still be syncing.
+    let unsynced = node.store.unsynced([blob.digest]);
+    if !unsynced.is_empty() {
+        drop(blocking(|| unsynced.sync()).await);
+    }
     let catalog = node.replica.read();
-    node.uplink.tell(|| match node.store.contains(blob.digest) {
-        true => node.holdings(&catalog, [blob.digest]).or(Some(Up::CopyFailed(blob.digest))),
-        false => Some(Up::CopyFailed(blob.digest)),
+    node.uplink.tell(|| match node.store.holds(blob) {
+        Some(true) => node.holdings(&catalog, [blob.digest]).or(Some(Up::CopyFailed(blob.digest))),
+        _ => Some(Up::CopyFailed(blob.digest)),
     });
 }

@@ -31,6 +31,11 @@ pub(super) struct Arriving {
     pub is_stored: bool,
 }
 
+pub(super) enum Next {
+    Run(Run),
+    Absent,
+}
+
 /// Some chunks that can be sent.
 pub(super) struct Run {
     pub file: BlobFile,
@@ -81,16 +86,16 @@ impl Progress {
         if let Progress::Ended(outcome) = self { Some(outcome.clone()) } else { None }
     }
 
-    /// `None` while chunk `start` is still to come, and `Some(None)` if it never will.
-    pub fn run(&self, start: usize) -> Option<Option<Run>> {
+    /// What follows from chunk `start`, once that is known.
+    pub fn next(&self, start: usize) -> Option<Next> {
         match self {
             Progress::Starting => None,
-            Progress::Arriving(arriving) => arriving.run(start).map(Some),
-            Progress::Ended(Ok(Some(file))) => {
+            Progress::Arriving(arriving) => arriving.run(start).map(Next::Run),
+            Progress::Ended(Ok(Some(file))) if start < file.outline.chunks() => {
                 let chunks = start..file.outline.chunks().min(start + RUN);
-                Some(Some(Run { file: file.clone(), chunks, pieces: None }))
+                Some(Next::Run(Run { file: file.clone(), chunks, pieces: None }))
             }
-            Progress::Ended(_) => Some(None),
+            Progress::Ended(_) => Some(Next::Absent),
         }
     }
 }

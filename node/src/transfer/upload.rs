@@ -11,7 +11,7 @@ use tpucache_core::chunks::chunk_count;
 use tpucache_core::uplink::PING_EVERY;
 
 use super::piece::{Piece, RUNS_AT_ONCE, pack};
-use super::progress::{Progress, Run};
+use super::progress::{Next, Progress, Run};
 use crate::node::{Node, blocking, until};
 use crate::peer::{self, Link};
 use crate::store::BlobFile;
@@ -57,14 +57,16 @@ fn pieces(
     first: usize,
 ) -> impl Stream<Item = io::Result<Piece>> {
     let end = chunk_count(blob.size);
-    let runs = stream::unfold((progress, first), move |(progress, next)| async move {
-        (next < end).then_some(())?;
-        let run = until(&progress, |progress| progress.run(next)).await;
-        let next = run.as_ref().map_or(end, |run| run.chunks.end);
-        Some((run, (progress, next)))
+    let runs = stream::unfold((progress, first), move |(progress, start)| async move {
+        if start >= end {
+            return None;
+        }
+        let next = until(&progress, |progress| progress.next(start)).await;
+        let after = if let Next::Run(run) = &next { run.chunks.end } else { end };
+        Some((next, (progress, after)))
     });
-    let packed = runs.map(move |run| async move {
-        let Some(Run { file, chunks, pieces }) = run else { return Ok(vec![Piece::Absent]) };
+    let packed = runs.map(move |next| async move {
+        let Next::Run(Run { file, chunks, pieces }) = next else { return Ok(vec![Piece::Absent]) };
         let outline =
             (chunks.start == first).then(|| Piece::Outline(file.outline.encode().to_vec().into()));
         let pieces = match pieces {

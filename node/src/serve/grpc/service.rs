@@ -8,7 +8,7 @@ use tonic::{Request, Response, Status, Streaming};
 use tpucache_core::catalog::Command;
 use tpucache_core::uplink::{Answer, Ask};
 use tpucache_core::why::About;
-use tpucache_core::{Error, Key, Locator, ProgramRef, RequestId, Result, Uid, limits};
+use tpucache_core::{Error, Key, Locator, ProgramRef, RequestId, Result, limits};
 use tpucache_proto::local::INLINE_BYTES;
 use tpucache_proto::v1::cache_server::Cache;
 use tpucache_proto::v1::{self, put_request, remove_request, why_request};
