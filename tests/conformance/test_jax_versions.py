@@ -13,6 +13,7 @@ from jax_plugin import (
     test_what_is_stored,
 )
 from jax_plugin.processes import Jax
+from why import test_jax_reasons
 
 ESSENTIALS = (
     test_training.test_a_script_has_the_same_losses_with_no_cache_cold_warm_and_no_node,
@@ -23,6 +24,7 @@ ESSENTIALS = (
     test_sharing.test_compile_all_gives_each_process_a_program_of_its_own_and_all_the_results,
     test_agree_on.test_all_ranks_of_a_job_learn_who_differs_and_in_what,
     test_what_is_stored.test_host_callbacks_work_and_are_cached_exactly_where_jax_caches_them,
+    test_jax_reasons.test_a_miss_names_what_sets_it_apart_from_the_nearest_entry,
 )
 globals().update({test.__name__: test for test in ESSENTIALS})
 

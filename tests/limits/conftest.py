@@ -8,8 +8,8 @@ from harness import MIB
 from limits.wire import Connection, connect
 
 # The kernel's limit stops a runaway. It counts each thread's stack in full, though little of it is
-# ever touched, and on a busy machine a node may start all 512 threads of its pool.
-STACKS = 600 * (2 * MIB + 64 * 1024)
+# ever touched, and on a busy machine a node may start all 300 threads of its pool.
+STACKS = 400 * (2 * MIB + 64 * 1024)
 
 
 @pytest.fixture
