@@ -44,11 +44,11 @@ const PARTS: [Part; 10] = [
     part("key.libtpu", Kind::Versions, "the libtpu version differs", Form::Text),
     part("key.platform", Kind::Versions, "the platform differs", Form::Text),
     part("key.xla_flags", Kind::Flags, "XLA flags differ", Form::Table),
-    part(ARGUMENTS, Kind::Arguments, "the arguments differ", Form::Arguments),
     Part {
         follows: &["key.jaxlib", "key.libtpu", "key.platform"],
         ..part("key.topology", Kind::Topology, "the topology differs", Form::Table)
     },
+    part(ARGUMENTS, Kind::Arguments, "the arguments differ", Form::Arguments),
     Part {
         follows: &["key.jaxlib", "key.platform", "key.xla_flags", "key.topology", PROGRAM],
         ..part("key.options", Kind::Options, "compile options differ", Form::Table)

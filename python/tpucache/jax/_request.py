@@ -20,6 +20,7 @@ from ._wait import Postponed, Wait, resumed_wait
 Hit = tuple[Executable, float]
 
 _GPU_PLATFORMS = ("gpu", "cuda", "rocm")
+_OUT_OF_REACH = "the cache is out of reach"
 
 
 class Request:
@@ -54,10 +55,10 @@ class Request:
             seen = self._store.glance(self._keys.all, self._keys.note_of_imports)
             listed, imports = seen or (False, [])
             if not listed:
-                return self._look_elsewhere(imports)
+                return self._look_elsewhere(self._keys.imported(imports))
         if self._trivial or self._mode is Mode.READ_ONLY:
             found = self._store.find(self._key)
-            return (found and self._load_entry(found)) or self._look_elsewhere()
+            return (found and self._load_entry(found)) or self._look_elsewhere(self._other_keys())
 
         why_not_wait = self._why_not_wait()
         answer = self._claim() if why_not_wait else self._claim_in_turn()
@@ -66,7 +67,7 @@ class Request:
             raise Postponed
         if hit := self._accept(answer):
             return hit
-        if not self._wait.began and (hit := self._look_elsewhere()):
+        if not self._wait.began and (hit := self._look_elsewhere(self._other_keys())):
             return hit
         if busy and why_not_wait:
             self._miss.cause += f"; {why_not_wait}"
@@ -132,6 +133,8 @@ class Request:
                 self._miss.cause = f"{holder} stored nothing"
             case Declined():
                 self._miss.cause = f"{answer.holder or 'another process'} is still at work on it"
+            case None:
+                self._miss.cause = _OUT_OF_REACH
         return None
 
     def _load_entry(self, found: Found) -> Hit | None:
@@ -145,15 +148,15 @@ class Request:
         self._miss.cause = "its entry did not load"
         return None
 
-    def _look_elsewhere(self, imports: list[str] | None = None) -> Hit | None:
-        """Under JAX's uncorrected keys, as an import leaves them, and in the user's directory.
+    def _other_keys(self) -> list[str]:
+        """JAX's uncorrected keys, as an import leaves them."""
+        note = self._keys.note_of_imports
+        seen = self._store.glance([self._key], note) if note and self._store.answers else None
+        return self._keys.all[1:] + self._keys.imported(seen[1] if seen else [])
 
-        `imports` is what a glance has said of them, if that has shown the cache to lack the keys.
-        """
-        keys = self._keys.all[1:] if imports is None else []
-        if imports is None and (note := self._keys.note_of_imports) and self._store.answers:
-            _, imports = self._store.glance([self._key], note) or (False, [])
-        for key in (*keys, *self._keys.imported(imports or [])):
+    def _look_elsewhere(self, other_keys: list[str]) -> Hit | None:
+        """Under those keys, and in the user's directory."""
+        for key in other_keys:
             if found := self._store.find(key):
                 with self._miss_if_unloadable(f"entry {found.uid}"):
                     serialized = found.read(verify=True)
@@ -188,7 +191,7 @@ class Request:
 
     def compile(self) -> Executable:
         if not self._store.answers:
-            self._miss.cause = self._miss.cause or "the cache is out of reach"
+            self._miss.cause = self._miss.cause or _OUT_OF_REACH
         if not self._trivial:
             self._miss.announce()
         started = time.monotonic()
