@@ -17,8 +17,8 @@ const SAVE_AFTER: Duration = Duration::from_secs(30);
 const ROOM: NonZeroUsize = NonZeroUsize::new(512).unwrap();
 /// What a new leader is told of the past. A thousand nodes tell it at once.
 const REPLAYED: usize = 128;
-/// Messages between two pings. The cases that come after those wait for the next ping.
-const PROMPT_MESSAGES: usize = 16;
+/// Missed lookups can come by the thousand. Past so many, they wait for the next ping.
+const PROMPT_LOOKUPS: usize = 16;
 
 pub struct OwnCases {
     state: Mutex<State>,
@@ -28,7 +28,8 @@ pub struct OwnCases {
 struct State {
     all: Casebook,
     untold: Casebook,
-    messages: usize,
+    /// Since the last ping.
+    lookups: usize,
 }
 
 impl OwnCases {
@@ -37,19 +38,20 @@ impl OwnCases {
         let mut all = Casebook::new(ROOM);
         let saved = dir.read(FILE).inspect_err(|error| tracing::warn!("{error:#}"));
         all.file(saved.ok().flatten().unwrap_or_default());
-        let state = State { all, untold: Casebook::new(ROOM), messages: 0 };
+        let state = State { all, untold: Casebook::new(ROOM), lookups: 0 };
         OwnCases { state: Mutex::new(state), unsaved: Notify::new() }
     }
 
     /// Returns what to tell the leader at once.
     pub fn file(&self, cases: Cases) -> Option<Up> {
-        if !cases.inactive.is_empty() || cases.misses.iter().any(|it| it.class != Class::Lookup) {
-            self.unsaved.notify_one();
-        }
         let mut state = self.state.lock();
         state.all.file(cases.clone());
-        state.messages += 1;
-        if state.messages <= PROMPT_MESSAGES {
+        if !cases.inactive.is_empty() || cases.misses.iter().any(|it| it.class != Class::Lookup) {
+            self.unsaved.notify_one();
+            return Some(Up::Cases(cases));
+        }
+        state.lookups += 1;
+        if state.lookups <= PROMPT_LOOKUPS {
             return Some(Up::Cases(cases));
         }
         state.untold.file(cases);
@@ -59,7 +61,7 @@ impl OwnCases {
     /// What goes with a ping.
     pub fn report(&self) -> Option<Up> {
         let mut state = self.state.lock();
-        (std::mem::take(&mut state.messages) > PROMPT_MESSAGES).then(|| {
+        (std::mem::take(&mut state.lookups) > PROMPT_LOOKUPS).then(|| {
             let untold = std::mem::replace(&mut state.untold, Casebook::new(ROOM));
             Up::Cases(untold.cases(&About::Everything, now()))
         })
