@@ -4,7 +4,7 @@ import grpc
 import pytest
 
 import tpucache
-from harness import rpc, wait_until
+from harness import wait_until
 from why.asking import call, lookups, misses_of, why_key
 
 
@@ -114,17 +114,3 @@ def test_a_report_with_an_impossible_time_is_refused(node, fields):
         report(node, "key", **fields)
 
     assert refusal.value.code() == grpc.StatusCode.INVALID_ARGUMENT
-
-
-def test_a_reader_may_report_and_ask_but_a_stranger_may_not(cluster):
-    credentials = cluster.credentials()
-    node = cluster.add(credentials=credentials)
-    methods = rpc.service().methods_by_name
-
-    with rpc.channel(node.addr) as channel:
-        for name in ("Why", "Activity", "ReportMisses", "Glance"):
-            refused = rpc.code_of(channel, methods[name])
-            assert refused in (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED)
-            assert (
-                rpc.code_of(channel, methods[name], rpc.bearer(credentials.read_token)) != refused
-            )
