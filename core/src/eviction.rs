@@ -2,8 +2,9 @@
 
 use lru::LruCache;
 
+use crate::catalog::Catalog;
 use crate::tally::Tally;
-use crate::{Blob, Digest};
+use crate::{Blob, Digest, Slots};
 
 /// What it would cost to lose one node's copy of a blob.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -13,6 +14,20 @@ pub enum Worth {
     MaybeLast,
     /// It is never evicted.
     Pinned,
+}
+
+impl Worth {
+    /// `spare` are the blobs that the leader says another node keeps.
+    pub fn of(blob: Blob, catalog: &Catalog, spare: &Slots) -> Worth {
+        let is_spare = catalog.blobs().slot(blob.digest).is_some_and(|slot| spare.contains(slot));
+        if catalog.blobs().is_pinned(blob) {
+            Worth::Pinned
+        } else if is_spare || catalog.backlog().is_saved(blob.digest) {
+            Worth::Spare
+        } else {
+            Worth::MaybeLast
+        }
+    }
 }
 
 /// The blobs of one store in order of use, each with what the store knows of it.

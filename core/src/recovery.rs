@@ -44,3 +44,20 @@ pub fn choose_source(witnesses: &[Testimony]) -> Result<&Testimony> {
     }
     Ok(source)
 }
+
+/// The epoch to start: the `given` one, if it is later than the source's and this node's.
+pub fn next_epoch(
+    source: Option<Position>,
+    ours: Option<Epoch>,
+    given: Option<Epoch>,
+    random: u64,
+) -> Result<Epoch> {
+    let previous = source.map(|position| position.epoch).max(ours);
+    let epoch = given.unwrap_or_else(|| Epoch::after(previous, random));
+    match previous.filter(|&previous| previous >= epoch) {
+        Some(later) => {
+            Err(Error::FailedPrecondition(format!("a node is in epoch {later} already")))
+        }
+        None => Ok(epoch),
+    }
+}

@@ -99,9 +99,13 @@ fn check_format(text: &str) -> Result<()> {
 }
 
 pub fn read_if_present(path: &Path) -> io::Result<Option<Vec<u8>>> {
-    match fs::read(path) {
+    if_present(fs::read(path))
+}
+
+pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        read => read.map(Some),
+        result => result.map(Some),
     }
 }
 

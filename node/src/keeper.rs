@@ -9,13 +9,12 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use tpucache_core::catalog::{Catalog, Change, Outcome, Turnover};
+use tpucache_core::catalog::Catalog;
 use tpucache_core::eviction::Worth;
 use tpucache_core::uplink::Up;
 use tpucache_core::{Blob, Digest, Slots};
 
 use crate::node::{Node, blocking};
-use crate::raft::Observer;
 
 const SCRUB_EVERY: Duration = Duration::from_secs(60);
 
@@ -116,13 +115,7 @@ impl Node {
 
     fn victims(&self, bytes: u64) -> Vec<Blob> {
         let (catalog, spare) = (self.replica.read(), self.keeper.spare.lock());
-        let is_spare = |slot| spare.contains(slot);
-        self.store.victims(bytes, |blob| match blob {
-            _ if catalog.blobs().is_pinned(blob) => Worth::Pinned,
-            _ if catalog.blobs().slot(blob.digest).is_some_and(is_spare) => Worth::Spare,
-            _ if catalog.backlog().is_saved(blob.digest) => Worth::Spare,
-            _ => Worth::MaybeLast,
-        })
+        self.store.victims(bytes, |blob| Worth::of(blob, &catalog, &spare))
     }
 
     fn evict(&self, victims: Vec<Blob>) {
@@ -139,42 +132,6 @@ impl Node {
             catalog.blobs().slot(digest).is_none().then(|| self.store.remove_unless_held(digest));
         drop(catalog);
         drop(file);
-    }
-}
-
-impl Observer for Node {
-    fn applied(
-        &self,
-        catalog: &Catalog,
-        index: u64,
-        change: &Change,
-        outcome: Outcome,
-        turnover: &Turnover,
-    ) {
-        let tenure = self.tenure.borrow().clone();
-        if let Some(tenure) = tenure {
-            tenure.step_at(catalog, index, |leader, step| {
-                leader.applied(change, outcome, turnover, step)
-            });
-        }
-        // The leader takes it that the node of a put holds its blobs, so that node owns up if not.
-        let mine = change.ticket.is_some_and(|ticket| ticket.node == self.me.id);
-        let news =
-            turnover.added.iter().copied().filter(|&digest| mine || self.store.contains(digest));
-        self.uplink.tell(|| self.holdings(catalog, news));
-        self.keeper.suspect(
-            turnover
-                .dropped
-                .iter()
-                .map(|&(digest, _)| digest)
-                .filter(|&digest| self.store.contains(digest)),
-        );
-    }
-
-    fn replaced(&self, catalog: &Catalog) {
-        self.tenure.borrow().iter().for_each(|tenure| tenure.end());
-        self.uplink.tell(|| self.holdings(catalog, self.store.digests()));
-        self.keeper.suspect(self.store.digests());
     }
 }
 

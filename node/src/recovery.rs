@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use futures::{StreamExt, stream};
 use openraft::{EntryPayload, LogIndexOptionExt};
 use tpucache_core::catalog::{Catalog, Turnover};
-use tpucache_core::recovery::{Position, Testimony, choose_source};
+use tpucache_core::recovery::{Position, Testimony, choose_source, next_epoch};
 use tpucache_core::uplink::SILENCE;
 use tpucache_core::{Epoch, Error, Member, NodeId, Result};
 use tpucache_proto::v1::{RecoverRequest, RecoverResponse};
@@ -51,14 +51,8 @@ pub async fn recover(node: &Arc<Node>, request: RecoverRequest) -> Result<Recove
         silent_nodes,
         epoch: None,
     };
-    let previous = source
-        .position
-        .map(|position| position.epoch)
-        .max(node.cluster.belonging().map(|(_, ours)| ours));
-    let epoch = given.unwrap_or_else(|| Epoch::after(previous, rand::random()));
-    if let Some(later) = previous.filter(|&previous| previous >= epoch) {
-        return Err(Error::FailedPrecondition(format!("a node is in epoch {later} already")));
-    }
+    let ours = node.cluster.belonging().map(|(_, ours)| ours);
+    let epoch = next_epoch(source.position, ours, given, rand::random())?;
     if !request.dry_run {
         catalog.recover(now());
         cluster::found(node, catalog, epoch).await.map_err(failed)?;

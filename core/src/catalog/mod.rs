@@ -11,6 +11,7 @@ mod fates;
 mod fingerprints;
 mod image;
 mod rounds;
+mod tasks;
 
 use std::collections::HashMap;
 
@@ -23,6 +24,7 @@ pub use fates::{Fate, Fates};
 pub use fingerprints::{FingerprintRow, Fingerprints};
 pub use image::Image;
 pub use rounds::{Round, Rounds};
+pub use tasks::Task;
 
 use self::answers::Answers;
 use self::execute::Departure;

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use futures::{StreamExt, stream};
-use tpucache_core::catalog::{Chore, Listing, Serial};
-use tpucache_core::{Blob, Digest, Key};
+use tpucache_core::catalog::{Chore, Serial, Task};
+use tpucache_core::{Blob, Digest};
 
 use super::clerk::{Clerk, Headway};
 use super::{AT_ONCE, blobs, records};
@@ -19,33 +19,14 @@ const PER_TURN: usize = 256;
 const MISSING_FOR: Duration = Duration::from_secs(2);
 const DAMAGED_FOR: Duration = Duration::from_secs(3600);
 
-/// What a chore comes to, in the order in which it is safe: no record names a blob that is not
-/// there.
-enum Task {
-    Upload(Blob),
-    Write(Key, Listing),
-    DeleteRecord(Key),
-    DeleteBlob(Digest),
-}
-
-impl Task {
-    fn stage(&self) -> usize {
-        match self {
-            Task::Upload(_) => 0,
-            Task::Write(..) | Task::DeleteRecord(_) => 1,
-            Task::DeleteBlob(_) => 2,
-        }
-    }
-}
-
 impl Clerk<'_> {
     pub(super) async fn follow_entries(&self) -> Result<Headway> {
         let tasks = self.next_tasks();
         let (mut done, mut uploaded, mut failure) = (Vec::new(), HashSet::new(), None);
-        for stage in 0..3 {
+        for stage in 0..Task::STAGES {
             let ready: Vec<usize> = (0..tasks.len())
                 .filter(|&index| tasks[index].2.stage() == stage)
-                .filter(|&index| self.is_ready(&tasks[index].2, &uploaded))
+                .filter(|&index| tasks[index].2.is_ready(&self.node.replica.read(), &uploaded))
                 .collect();
             let tasks = &tasks;
             let mut outcomes = stream::iter(ready)
@@ -84,22 +65,12 @@ impl Clerk<'_> {
     /// Goes round the backlog, so that chores which are stuck do not hide the others.
     fn next_tasks(&self) -> Vec<(Chore, Serial, Task)> {
         let (catalog, mut cursor) = (self.node.replica.read(), self.cursor.lock());
-        let task = |chore: &Chore| match chore {
-            Chore::Blob(digest) => {
-                let blob =
-                    catalog.blobs().slot(*digest).and_then(|slot| catalog.blobs().blob(slot));
-                Some(blob.map_or(Task::DeleteBlob(*digest), Task::Upload))
-            }
-            Chore::Record(name) => Some(match catalog.entries().named(name) {
-                Some(listing) => Task::Write(name.clone(), listing.clone()),
-                None => Task::DeleteRecord(name.clone()),
-            }),
-            _ => None,
-        };
         let after = |bound: Bound<&Chore>| -> Vec<_> {
             let chores = catalog.backlog().starting(bound).take(PER_TURN);
             chores
-                .filter_map(|(chore, serial)| Some((chore.clone(), serial, task(chore)?)))
+                .filter_map(|(chore, serial)| {
+                    Some((chore.clone(), serial, Task::of(chore, &catalog)?))
+                })
                 .collect()
         };
         let mut tasks = cursor.as_ref().map_or_else(Vec::new, |last| after(Bound::Excluded(last)));
@@ -108,28 +79,6 @@ impl Clerk<'_> {
         }
         *cursor = tasks.get(PER_TURN - 1).map(|(last, ..)| last.clone());
         tasks
-    }
-
-    fn is_ready(&self, task: &Task, uploaded: &HashSet<Digest>) -> bool {
-        let catalog = self.node.replica.read();
-        let there =
-            |blob: Blob| uploaded.contains(&blob.digest) || catalog.backlog().is_saved(blob.digest);
-        match task {
-            // A record under the key's other name may not have been read yet, and the chore is
-            // all that keeps it from being restored.
-            Task::Write(name, _) | Task::DeleteRecord(name)
-                if !name.is_plain() && catalog.backlog().has(&Chore::Survey(None)) =>
-            {
-                false
-            }
-            Task::Write(_, listing) => listing.entry.blobs().all(there),
-            // A record that has not been read yet may name the blob too.
-            Task::DeleteBlob(digest) => {
-                catalog.backlog().surveys().next().is_none()
-                    && catalog.blobs().slot(*digest).is_none()
-            }
-            Task::Upload(_) | Task::DeleteRecord(_) => true,
-        }
     }
 
     /// Returns whether it could be done.

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Bucket, request};
-use crate::raft::{decode, encode};
+use crate::encoding::{decode, encode};
 
 const FORMAT: &[u8] = b"tpucache 1\n";
 /// Room for the record of the largest entry.

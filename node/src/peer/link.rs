@@ -14,7 +14,7 @@ use tpucache_core::limits;
 use tpucache_proto::Io;
 
 use super::within;
-use crate::raft::{decode, encode};
+use crate::encoding::{decode, encode};
 
 /// A peer that takes no message for this long is given up on.
 const STALL: Duration = Duration::from_secs(20);

@@ -5,7 +5,8 @@ use std::{io, thread};
 
 use openraft::LogIdOptionExt;
 
-use super::{Snapshots, damaged, log_disk};
+use super::{Snapshots, log_disk};
+use crate::encoding::damaged;
 
 /// redb may panic on a damaged file, so a panic in the thread of this name is only a finding.
 pub const INSPECTING_THREAD: &str = "inspect";

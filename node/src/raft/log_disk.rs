@@ -10,8 +10,9 @@ use redb::{Database, ReadableTable, TableDefinition};
 use tokio::sync::mpsc;
 
 use super::log::Contents;
-use super::{LogEntry, LogId, Vote, damaged, decode, encode};
+use super::{LogEntry, LogId, Vote};
 use crate::data_dir::{read_if_present, remove_if_present, sync_parent};
+use crate::encoding::{damaged, decode, encode};
 
 const FILE: &str = "log.redb";
 const COMMITTED: &str = "committed";

@@ -10,7 +10,6 @@ mod snapshot;
 mod tests;
 
 use std::collections::BTreeSet;
-use std::io;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,8 +18,6 @@ use anyhow::{Context, Result};
 use openraft::async_runtime::WatchReceiver;
 use openraft::type_config::alias;
 use openraft::{EmptyNode, SnapshotPolicy};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 use tpucache_core::catalog::Change;
 use tpucache_core::{Epoch, NodeId};
@@ -123,17 +120,4 @@ fn config() -> Result<openraft::Config> {
         ..openraft::Config::default()
     };
     Ok(config.validate()?)
-}
-
-/// MessagePack with the names of fields, on disk and between peers, so that fields can be added.
-pub fn encode(value: &impl Serialize) -> Vec<u8> {
-    rmp_serde::to_vec_named(value).expect("our types serialize")
-}
-
-pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
-    rmp_serde::from_slice(bytes).map_err(damaged)
-}
-
-fn damaged(why: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, why)
 }

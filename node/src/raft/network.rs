@@ -17,7 +17,8 @@ use serde::{Deserialize, Serialize};
 use sync_wrapper::SyncWrapper;
 use tpucache_core::{Epoch, NodeId};
 
-use super::{Consensus, LogId, Snapshot, SnapshotMeta, Types, Vote, decode};
+use super::{Consensus, LogId, Snapshot, SnapshotMeta, Types, Vote};
+use crate::encoding::decode;
 use crate::node::Node;
 use crate::peer::{self, Link, Purpose, within};
 

@@ -11,8 +11,9 @@ use serde::de::DeserializeOwned;
 use tpucache_core::NodeId;
 use tpucache_core::catalog::{Catalog, Image};
 
-use super::{LogId, Membership, Snapshot, SnapshotMeta, damaged};
+use super::{LogId, Membership, Snapshot, SnapshotMeta};
 use crate::data_dir::{read_if_present, write_atomically};
+use crate::encoding::damaged;
 
 /// All of its methods block.
 pub struct Snapshots {

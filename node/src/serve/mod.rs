@@ -1,6 +1,7 @@
 //! The node's listeners: binding them, and handing each connection to its protocol.
 
 mod grpc;
+mod hot;
 mod http;
 mod local;
 mod tensorflow;
