@@ -89,7 +89,8 @@ def _cargo(arguments: list[str], _: Path) -> None:
 
 
 def _make(arguments: list[str], _: Path) -> None:
-    run("make", "--directory", REPOSITORY, "--dry-run", *arguments)
+    # Even a dry run carries out the lines that call make again.
+    run("make", "--directory", REPOSITORY, "--dry-run", "MAKE=true", *arguments)
 
 
 def _python_module(arguments: list[str], _: Path) -> None:

@@ -12,7 +12,10 @@ const HEADINGS: [(&str, &str); 3] = [("", "Key"), ("number", "Size"), ("number",
 
 impl Page {
     pub(super) fn biggest(&self) -> Markup {
-        let if_none = "The cache is empty. To fill it: tpucache run -- python train.py";
+        let if_none = match self.status.entries {
+            0 => "The cache is empty. To fill it: tpucache run -- python train.py",
+            _ => "No entry has any bytes.",
+        };
         let table = self.ranking(&self.activity.biggest, |entry| entry.size, if_none);
         card("biggest", "Biggest entries", html! {}, table)
     }
