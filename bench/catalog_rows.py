@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import random
+import shutil
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -55,6 +56,12 @@ class Filled:
     def peak_memory(self) -> int:
         return max(*self._peaks, *(node.process.memory("VmHWM") for node in self._cluster.running))
 
+    def delete(self) -> None:
+        """A disk that discards each file as it goes takes minutes over them, one by one."""
+        for node in self._cluster.nodes:
+            node.kill()
+        in_parallel(shutil.rmtree, list(self._cluster.directory.glob("*/blobs/*")))
+
     def _seconds_until_it_serves(self, node: Node) -> float:
         def serves() -> bool:
             with contextlib.suppress(tpucache.Unavailable):
@@ -89,6 +96,8 @@ def entries(scratch: Path) -> Iterator[Row]:
             yield Row(what, ours, "seconds", Peer("10,000 entries", tenth), must)
         peer = Peer("10,000 entries", few.peak_memory())
         yield Row("a node's peak memory", many.peak_memory(), "bytes", peer, Under(200e6))
+        few.delete()
+        many.delete()
 
 
 def _notes_of_the_plugin() -> dict[str, str]:
