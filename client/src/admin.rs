@@ -6,6 +6,7 @@ use tpucache_proto::v1::{self, ActivityRequest, ListRequest};
 use tpucache_proto::v1::{RecoverRequest, ReportRequest, StatusRequest};
 
 use crate::Client;
+use crate::why::too_old;
 
 impl Client {
     /// The entries whose keys start with `prefix`, in key order.
@@ -24,7 +25,10 @@ impl Client {
 
     /// The biggest and the most used entries, the compiles under way, and the latest misses.
     pub async fn activity(&self) -> Result<v1::ActivityResponse> {
-        self.unary(|mut grpc| async move { grpc.activity(ActivityRequest {}).await }).await
+        self.unary(
+            |mut grpc| async move { grpc.activity(ActivityRequest {}).await.map_err(too_old) },
+        )
+        .await
     }
 
     pub async fn status(&self) -> Result<v1::StatusResponse> {
@@ -33,7 +37,12 @@ impl Client {
 
     /// Tells the node why this worker cannot use the cache.
     pub async fn report(&self, problem: &str) -> Result<()> {
-        let request = &ReportRequest { worker: self.worker(), problem: limits::abridge(problem) };
+        self.report_as(problem, false).await
+    }
+
+    pub(crate) async fn report_as(&self, problem: &str, deliberate: bool) -> Result<()> {
+        let request =
+            &ReportRequest { worker: self.worker(), problem: limits::abridge(problem), deliberate };
         self.unary(|mut grpc| async move { grpc.report(request.clone()).await }).await.map(drop)
     }
 

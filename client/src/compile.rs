@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
+use tpucache_core::notes::COMPILE_SECONDS;
 use tpucache_core::{Error, Result};
 
 use crate::{Claim, Client, Declined, Executable, Key, PutOptions, Value, Wait};
@@ -143,7 +144,7 @@ impl Client {
 
     /// Whether the value was the key's first, or `None` if it could not be put.
     async fn store(&self, key: &Key, value: &Value, took: Duration) -> Option<bool> {
-        let notes = [("compile_seconds".into(), format!("{:.3}", took.as_secs_f64()))].into();
+        let notes = [(COMPILE_SECONDS.into(), format!("{:.3}", took.as_secs_f64()))].into();
         let put = self.put_with(key, value, PutOptions { no_wait: true, notes, replaces: None });
         let info = put.await.inspect_err(|error| self.warn_once(&error.to_string())).ok()?;
         self.shared.warned.store(false, Ordering::Relaxed);

@@ -26,7 +26,7 @@ struct Shared {
 #[derive(Default)]
 struct Queue {
     misses: Vec<(Instant, MissReport)>,
-    problem: Option<String>,
+    turned_off: Option<String>,
     flush_is_due: bool,
 }
 
@@ -45,9 +45,9 @@ impl Reporter {
         });
     }
 
-    /// As [`Client::report`], but it returns at once.
-    pub fn problem(&self, problem: String) {
-        self.enqueue(|queue| queue.problem = Some(problem));
+    /// Says which setting keeps this worker from using the cache. Returns at once.
+    pub fn turned_off(&self, by: String) {
+        self.enqueue(|queue| queue.turned_off = Some(by));
     }
 
     /// Reports a miss now, and returns its reasons if they come `within` that time.
@@ -88,9 +88,9 @@ impl Shared {
     /// Sends the queue and then `last`, and returns the final answer.
     async fn send(&self, last: Option<(Instant, MissReport)>) -> Option<Miss> {
         let _in_order = self.sending.lock().await;
-        let Queue { misses, problem, .. } = std::mem::take(&mut *self.queue.lock());
-        if let Some(problem) = problem {
-            self.client.report(&problem).await.ok()?;
+        let Queue { misses, turned_off, .. } = std::mem::take(&mut *self.queue.lock());
+        if let Some(by) = turned_off {
+            self.client.report_as(&by, true).await.ok()?;
         }
         let mut reports = misses.into_iter().chain(last).peekable();
         let mut answer = None;

@@ -1,6 +1,8 @@
 //! Misses: foreseeing them, telling the cache of them, and asking it why they happened.
 
-use tpucache_core::{Result, limits};
+use tonic::{Code, Status};
+use tpucache_core::{Error, Result, limits};
+use tpucache_proto::status;
 use tpucache_proto::v1::local_request::Call;
 use tpucache_proto::v1::local_response::Answer;
 use tpucache_proto::v1::why_request::About;
@@ -24,7 +26,9 @@ impl Client {
     /// more of its misses than the node can see. Returns each with its reasons.
     pub async fn report_misses(&self, reports: Vec<v1::MissReport>) -> Result<Vec<v1::Miss>> {
         let request = &ReportMissesRequest { reports };
-        let call = self.unary(|mut grpc| async move { grpc.report_misses(request.clone()).await });
+        let call = self.unary(|mut grpc| async move {
+            grpc.report_misses(request.clone()).await.map_err(too_old)
+        });
         Ok(call.await?.misses)
     }
 
@@ -36,11 +40,29 @@ impl Client {
             return Ok(seen);
         }
         let request = &request;
-        Box::pin(self.unary(|mut grpc| async move { grpc.glance(request.clone()).await })).await
+        let call = self
+            .unary(|mut grpc| async move { grpc.glance(request.clone()).await.map_err(too_old) });
+        match Box::pin(call).await {
+            // An older node cannot rule an entry out.
+            Err(Error::FailedPrecondition(_)) => {
+                Ok(v1::GlanceResponse { listed: true, values: Vec::new() })
+            }
+            seen => seen,
+        }
     }
 
     async fn why(&self, about: About) -> Result<v1::WhyResponse> {
         let request = &WhyRequest { about: Some(about) };
-        self.unary(|mut grpc| async move { grpc.why(request.clone()).await }).await
+        self.unary(|mut grpc| async move { grpc.why(request.clone()).await.map_err(too_old) }).await
+    }
+}
+
+/// A node that lacks a call has answered all the same, and must not be passed over as dead.
+pub(crate) fn too_old(status: Status) -> Status {
+    match status.code() {
+        Code::Unimplemented => status::encode(Error::FailedPrecondition(
+            "the node is too old for this call: upgrade it".into(),
+        )),
+        _ => status,
     }
 }

@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use futures::stream;
+use tpucache_core::notes::JOB;
 use tpucache_core::{Notes, Result, Uid, limits};
 use tpucache_proto::PIECE_BYTES;
 use tpucache_proto::local::INLINE_BYTES;
@@ -53,7 +54,7 @@ impl Client {
         options: PutOptions,
     ) -> Result<EntryInfo> {
         let mut notes = key.notes().clone();
-        notes.extend(self.shared.options.job.clone().map(|job| ("job".into(), job)));
+        notes.extend(self.shared.options.job.clone().map(|job| (JOB.into(), job)));
         notes.extend(options.notes);
         limits::check_notes(&notes)?;
         let header = PutHeader {

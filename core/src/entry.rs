@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Error, Key, PackedNotes, Result, Time, Uid, limits};
+use crate::{Digest, Error, Key, PackedNotes, Result, Time, Uid, limits, notes};
 
 /// Bytes in some node's store. The default is the empty blob, which is never stored.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -123,7 +123,7 @@ impl Entry {
 
     /// By its note `compile_seconds`, or zero if that is absent or makes no sense.
     pub fn compile_time(&self) -> Duration {
-        let seconds = self.notes.get("compile_seconds").and_then(|note| note.parse().ok());
+        let seconds = self.notes.get(notes::COMPILE_SECONDS).and_then(|note| note.parse().ok());
         let plausible = seconds.filter(|seconds| (0.0..=f64::from(u32::MAX)).contains(seconds));
         plausible.map(Duration::from_secs_f64).unwrap_or_default()
     }

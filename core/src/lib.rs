@@ -17,7 +17,7 @@ pub mod limits;
 mod lookups;
 pub mod meeting;
 mod member;
-mod notes;
+pub mod notes;
 pub mod recovery;
 mod tally;
 mod time;

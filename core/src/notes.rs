@@ -5,6 +5,11 @@ use std::fmt::{self, Write};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+/// How long the program took to compile, which each hit counts as saved.
+pub const COMPILE_SECONDS: &str = "compile_seconds";
+/// The job that stored the entry.
+pub const JOB: &str = "job";
+
 pub type Notes = BTreeMap<String, String>;
 
 /// Notes in one allocation, since every node keeps those of every entry. A map of a dozen would

@@ -51,7 +51,7 @@ impl From<Reason> for v1::Reason {
 }
 
 impl From<InactiveWorker> for v1::InactiveWorker {
-    fn from(InactiveWorker { worker, job, node, problem, at }: InactiveWorker) -> Self {
+    fn from(InactiveWorker { worker, job, node, problem, at, .. }: InactiveWorker) -> Self {
         v1::InactiveWorker { worker, job, node, problem, at_unix_ms: at.0 }
     }
 }

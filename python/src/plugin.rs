@@ -77,8 +77,8 @@ impl PluginLine {
         self.in_background(py, |reporter| reporter.miss(report))
     }
 
-    fn report_problem(&self, py: Python<'_>, problem: String) -> Result<()> {
-        self.in_background(py, |reporter| reporter.problem(problem))
+    fn report_turned_off(&self, py: Python<'_>, by: String) -> Result<()> {
+        self.in_background(py, |reporter| reporter.turned_off(by))
     }
 
     fn explain_miss(&self, py: Python<'_>, report: Report) -> Result<Option<String>> {

@@ -131,6 +131,7 @@ def test_notes_are_short_and_hold_no_secret(jax, node):
             jax.jit(step).lower([probe.X] * 700, np.ones((rows, 3), np.int32)).compile()
     """
     words = "--auth_token=hunter2 --password hunter2 --store=s3://me:hunter2@host/x --plain=seen"
+    words += " --api_key_prod=hunter2 --private_key_pem=hunter2"
 
     _, changed = reasons(jax, node, program, "job", LIBTPU_INIT_ARGS=words)
 
@@ -142,11 +143,12 @@ def test_notes_are_short_and_hold_no_secret(jax, node):
 
 
 @pytest.mark.slow
-def test_a_job_whose_caching_is_off_is_known_to_be_inactive(jax, node):
+def test_a_job_whose_caching_is_off_is_told_the_setting(jax, node):
     assert jax.run(node, TPUCACHE_JOB="off", JAX_ENABLE_COMPILATION_CACHE=0) == COMPILED
 
     (worker,) = wait_until(lambda: call(node, "Why", job="off").inactive_workers, "it is known")
     assert worker.problem == "jax_enable_compilation_cache is off"
+    assert call(node, "Status").inactive_workers == 0  # It is no cause for an alert.
 
 
 @pytest.mark.slow

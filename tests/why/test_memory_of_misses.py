@@ -54,6 +54,17 @@ def test_a_key_says_how_it_stands_whether_or_not_it_has_missed(cluster, as_job):
     assert misses_of(node, "writer", 1)[0].explanation.startswith("expired ")
 
 
+def test_the_name_of_a_function_says_what_is_stored_of_it(node):
+    key = f"jit_step-{'0' * 64}"
+    node.client().put(key, b"program")
+    for name in ("step", "jit_step"):
+        assert "a function with entries: 1" in node.cli("why", name).text
+
+    node.client().remove(key)
+
+    assert "last entry was removed" in node.cli("why", "step").text
+
+
 def test_misses_outlive_the_leader_and_a_lone_node_still_answers(cluster, trio, as_job):
     as_job(trio[1], "job").get("absent")
     as_job(trio[1], "job").report("no fit")

@@ -73,15 +73,17 @@ impl Entries {
             .map(|(_, listing)| listing)
     }
 
+    /// The entries whose keys are JAX's for this function.
+    pub fn of_function<'a>(&'a self, function: &'a str) -> impl Iterator<Item = &'a Entry> {
+        let names = self.by_name.range(Key::range_of(function)).take(MOST_SIBLINGS);
+        let own = names.filter(move |(name, _)| name.function() == Some(function));
+        own.map(|(_, uid)| &*self.by_uid[uid].entry)
+    }
+
     /// The other entries of the key's function, if it is one of JAX's keys.
     pub fn siblings<'a>(&'a self, key: &'a Key) -> impl Iterator<Item = &'a Entry> {
-        let function = key.function();
-        let names =
-            function.into_iter().flat_map(|function| self.by_name.range(Key::range_of(function)));
-        names
-            .take(MOST_SIBLINGS)
-            .filter(move |(name, _)| *name != key && name.function() == function)
-            .map(|(_, uid)| &*self.by_uid[uid].entry)
+        let all = key.function().into_iter().flat_map(|function| self.of_function(function));
+        all.filter(move |entry| entry.key != *key)
     }
 
     /// In no order.

@@ -51,6 +51,9 @@ pub struct InactiveWorker {
     pub job: String,
     pub node: String,
     pub problem: String,
+    /// Its user has turned the cache off, which concerns only those who ask about its job.
+    #[serde(default)]
+    pub deliberate: bool,
     pub at: Time,
 }
 
@@ -59,6 +62,12 @@ pub struct InactiveWorker {
 pub struct Cases {
     pub misses: Vec<Miss>,
     pub inactive: Vec<InactiveWorker>,
+}
+
+impl Cases {
+    pub fn are_only_lookups(&self) -> bool {
+        self.inactive.is_empty() && self.misses.iter().all(|miss| miss.class == Class::Lookup)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -160,7 +169,7 @@ impl About {
         match self {
             About::Key(_) => false,
             About::Job(job) => worker.job == *job,
-            About::Lately => now.since(worker.at) < INACTIVE_FOR,
+            About::Lately => !worker.deliberate && now.since(worker.at) < INACTIVE_FOR,
             About::Everything => true,
         }
     }

@@ -7,7 +7,7 @@ use super::nearest::nearest;
 use super::reason::{ago, seconds};
 use super::{Class, Kind, Miss, Reason};
 use crate::catalog::{Catalog, Fate};
-use crate::{Entry, Key, PackedNotes, Time};
+use crate::{Entry, Key, PackedNotes, Time, notes};
 
 /// What a worker says of a miss. Of a plain lookup there is only the key and the time.
 #[derive(Clone, Debug)]
@@ -97,18 +97,36 @@ impl Evidence {
 /// one of the `misses` that are remembered of it says so.
 pub fn state(catalog: &Catalog, key: &Key, misses: &[Miss], now: Time) -> Vec<Reason> {
     let Some(entry) = catalog.entries().rivals(key).next() else {
-        let absent = || match misses.iter().any(|miss| miss.key != *key) {
-            true => Reason::new(Kind::Other, "the name of a function, not a key"),
-            false => nothing_to_compare(catalog, key, now, false),
+        let absent = || {
+            as_function(catalog, key.prefix(), misses.iter().any(|miss| miss.key != *key), now)
+                .unwrap_or_else(|| nothing_to_compare(catalog, key, now, false))
         };
         return vec![departure(catalog, key, now).unwrap_or_else(absent)];
     };
-    let by = entry.notes.get("job").map(|job| format!(" by job {job:?}")).unwrap_or_default();
+    let by = entry.notes.get(notes::JOB).map(|job| format!(" by job {job:?}")).unwrap_or_default();
     let stored = Reason::new(Kind::Stored, format!("stored {}{by}", ago(now.since(entry.created))));
     let earlier =
         if misses.is_empty() { siblings(catalog, key, entry.created) } else { Vec::new() };
     let differences = nearest(earlier, &entry.notes);
     [stored].into_iter().chain(differences.into_iter().flat_map(|(_, reasons)| reasons)).collect()
+}
+
+/// How a function stands, if the name is that of one, with or without JAX's `jit_`.
+fn as_function(catalog: &Catalog, name: &str, has_misses: bool, now: Time) -> Option<Reason> {
+    let functions = [name.to_owned(), format!("jit_{name}")];
+    let entries = functions.iter().flat_map(|function| catalog.entries().of_function(function));
+    let created = Vec::from_iter(entries.map(|entry| entry.created));
+    if let Some(&latest) = created.iter().max() {
+        let (count, when) = (created.len(), ago(now.since(latest)));
+        let text = format!("a function with entries: {count}, the latest stored {when}");
+        return Some(Reason::new(Kind::Stored, text));
+    }
+    let fate = functions.iter().find_map(|function| catalog.fates().latest_of_function(function));
+    let last = fate.map(|(at, fate)| befell(fate, now.since(at)));
+    last.map(|last| {
+        Reason::new(last.kind, format!("a function whose last entry was {}", last.text))
+    })
+    .or_else(|| has_misses.then(|| Reason::new(Kind::Other, "a function with nothing stored")))
 }
 
 /// The other entries of the key's function that were there at that time.

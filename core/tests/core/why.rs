@@ -242,7 +242,8 @@ fn trivial_misses_and_lookups_push_out_only_their_own_kind() {
 fn a_worker_counts_as_inactive_for_an_hour_and_its_job_is_told_after_that() {
     let [worker, job, node, problem] = ["pid 1", "job", "node", "no fit"].map(String::from);
     let mut book = book_of(2, []);
-    let inactive = vec![InactiveWorker { worker, job, node, problem, at: EARLIER }];
+    let inactive =
+        vec![InactiveWorker { worker, job, node, problem, deliberate: false, at: EARLIER }];
     book.file(Cases { inactive: inactive.clone(), misses: Vec::new() });
 
     assert_eq!([EARLIER + seconds(3599), NOW].map(|now| book.count_inactive(now)), [1, 0]);

@@ -7,7 +7,7 @@ use tpucache_proto::v1::{GlanceRequest, GlanceResponse};
 
 use crate::node::Node;
 
-const MOST_VALUES: usize = 4;
+const MOST_VALUES: usize = 32;
 
 impl Node {
     pub fn glance(&self, GlanceRequest { keys, note }: GlanceRequest) -> Result<GlanceResponse> {
@@ -18,7 +18,9 @@ impl Node {
         let values: BTreeSet<&str> =
             siblings.into_iter().flatten().filter_map(|entry| entry.notes.get(&note)).collect();
         Ok(GlanceResponse {
-            listed: keys.iter().any(|key| entries.named(key).is_some()),
+            // The bucket may hold entries that the catalog lacks.
+            listed: catalog.backlog().url().is_some()
+                || keys.iter().any(|key| entries.named(key).is_some()),
             values: values.into_iter().take(MOST_VALUES).map(Into::into).collect(),
         })
     }

@@ -3,7 +3,7 @@
 use tpucache_core::uplink::{Answer, Ask};
 use tpucache_core::why::{self, About, Casebook, Cases, Evidence, InactiveWorker, Miss};
 use tpucache_core::{Locator, limits};
-use tpucache_proto::v1::WhyResponse;
+use tpucache_proto::v1::{ReportRequest, WhyResponse};
 
 use crate::node::{Node, now};
 
@@ -42,12 +42,15 @@ impl Node {
         misses
     }
 
-    pub fn note_inactive(&self, caller: Caller, worker: &str, problem: &str) {
-        let [worker, problem] = [worker, problem].map(limits::abridge);
-        tracing::warn!(?worker, ?problem, "a worker cannot use the cache");
-        self.usage.inactive_worker();
+    pub fn note_inactive(&self, caller: Caller, report: &ReportRequest) {
+        let [worker, problem] = [&report.worker, &report.problem].map(|it| limits::abridge(it));
+        let deliberate = report.deliberate;
+        if !deliberate {
+            tracing::warn!(?worker, ?problem, "a worker cannot use the cache");
+            self.usage.inactive_worker();
+        }
         let (job, node) = (caller.job, self.me.name.clone());
-        let inactive = vec![InactiveWorker { worker, job, node, problem, at: now() }];
+        let inactive = vec![InactiveWorker { worker, job, node, problem, deliberate, at: now() }];
         self.file(Cases { inactive, ..Cases::default() });
     }
 

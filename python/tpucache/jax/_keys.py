@@ -9,7 +9,7 @@ from ._internals import Hashed, Program
 
 # The note in which `tpucache import` lists the spellings of the directory that an entry is from.
 _IMPORTED_FROM = "jax_directories"
-_MOST_DIRECTORIES = 8
+_MOST_DIRECTORIES = 64
 
 
 class Keys:

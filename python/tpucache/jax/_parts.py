@@ -23,7 +23,7 @@ _VALUE_CHARACTERS = 120
 _PART_BYTES = 2048
 
 # Anything can be put in XLA_FLAGS or LIBTPU_INIT_ARGS, and anyone who may read sees the notes.
-_SECRET_NAME = re.compile("token|secret|passw|credential|auth(?!or)|(?<![a-z])(api)?key(?!_)", re.I)
+_SECRET_NAME = re.compile("token|secret|passw|credential|auth(?!or)|key", re.I)
 _SECRET_VALUE = re.compile(r"://.*[@?]")
 
 

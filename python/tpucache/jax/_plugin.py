@@ -52,7 +52,7 @@ class _Plugin:
         """No warning, since the user has asked for it. Whoever wonders later can ask the node."""
         if reason not in self._reported and not _settings.disabled():
             self._reported.add(reason)
-            self.store.line.report_problem(reason)
+            self.store.line.report_turned_off(reason)
 
 
 _lock = threading.Lock()

@@ -129,7 +129,7 @@ class Request:
             case Declined(reason="read only"):
                 self._miss.not_stored = "the token may only read"
             case Declined(reason="let go"):
-                holder = answer.holder or self._wait.holder or "another process"
+                holder = self._wait.holder or "another process"
                 self._miss.cause = f"{holder} stored nothing"
             case Declined():
                 self._miss.cause = f"{answer.holder or 'another process'} is still at work on it"

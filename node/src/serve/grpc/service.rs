@@ -255,8 +255,7 @@ impl Cache for Service {
     }
 
     async fn report(&self, request: Request<v1::ReportRequest>) -> Reply<v1::ReportResponse> {
-        let v1::ReportRequest { worker, problem } = request.get_ref();
-        self.node.note_inactive(caller(&request), worker, problem);
+        self.node.note_inactive(caller(&request), request.get_ref());
         Ok(Response::new(v1::ReportResponse {}))
     }
 
