@@ -5,7 +5,7 @@ use std::io;
 use anyhow::{Context, Result};
 use clap::Args;
 use serde_json::{Value, json};
-use tpucache_client::v1::{NodeStatus, Role, StatusResponse};
+use tpucache_client::v1::{NodeStatus, StatusResponse};
 use tpucache_client::{Attendance, Client};
 use tpucache_core::{Epoch, NodeId};
 
@@ -28,26 +28,13 @@ impl Status {
             .iter()
             .find(|node| node.id == status.id)
             .context("the node is not in its own status")?;
-        let leader = leader(&status);
+        let leader = status.leader().map(|leader| leader.name.as_str());
         self.form.print(|| as_json(&status, me, leader), || print(&status, me, leader))
     }
 }
 
-/// Its name, if one is in reach.
-pub fn leader(status: &StatusResponse) -> Option<&str> {
-    status.nodes.iter().find(|node| node.role() == Role::Leader).map(|node| node.name.as_str())
-}
-
-fn role(node: &NodeStatus) -> &'static str {
-    match node.role() {
-        Role::Leader => "leader",
-        Role::Voter => "voter",
-        Role::Mirror => "mirror",
-    }
-}
-
 fn print(status: &StatusResponse, me: &NodeStatus, leader: Option<&str>) -> io::Result<()> {
-    line(format!("node      {} ({})", me.name, role(me)))?;
+    line(format!("node      {} ({})", me.name, me.role().name()))?;
     line(match status.cluster.as_ref().zip(status.epoch) {
         Some((cluster, epoch)) => format!("cluster   {cluster}, epoch {}", Epoch::from(epoch)),
         None => "cluster   none yet: no node of --join has answered".into(),
@@ -78,7 +65,7 @@ fn print(status: &StatusResponse, me: &NodeStatus, leader: Option<&str>) -> io::
             Some(_) => "down",
             None => "unknown",
         };
-        let role = format!("{}{}", role(node), if node.stable { ", stable" } else { "" });
+        let role = format!("{}{}", node.role().name(), if node.stable { ", stable" } else { "" });
         [
             node.name.clone(),
             state.into(),
@@ -100,25 +87,20 @@ fn print(status: &StatusResponse, me: &NodeStatus, leader: Option<&str>) -> io::
 
 /// On all nodes, each since it started.
 fn lookups(status: &StatusResponse) -> String {
-    let nodes = || status.nodes.iter();
-    let hits = count(nodes().map(|node| node.hits).sum(), "hit", "hits");
-    let misses = count(nodes().map(|node| node.misses).sum(), "miss", "misses");
-    let saved = output::duration(nodes().map(|node| node.saved_seconds).sum::<f64>() as u64);
+    let all = NodeStatus::lookups(&status.nodes);
+    let (hits, misses) = (count(all.hits, "hit", "hits"), count(all.misses, "miss", "misses"));
+    let saved = output::duration(all.saved_ms / 1000);
     format!("{hits}, {misses}, {saved} of compiling saved")
 }
 
 fn as_json(status: &StatusResponse, me: &NodeStatus, leader: Option<&str>) -> Value {
-    let voters = status
-        .nodes
-        .iter()
-        .filter(|node| node.role() != Role::Mirror)
-        .map(|node| node.name.as_str());
+    let voters = status.nodes.iter().filter(|node| node.votes()).map(|node| node.name.as_str());
     let nodes = status.nodes.iter().map(|node| {
         json!({
             "name": node.name,
             "id": NodeId(node.id).to_string(),
             "up": node.up,
-            "role": role(node),
+            "role": node.role().name(),
             "address": node.address,
             "failure_domain": node.failure_domain,
             "stable": node.stable,
@@ -139,7 +121,7 @@ fn as_json(status: &StatusResponse, me: &NodeStatus, leader: Option<&str>) -> Va
     json!({
         "name": me.name,
         "id": NodeId(me.id).to_string(),
-        "role": role(me),
+        "role": me.role().name(),
         "cluster": status.cluster,
         "epoch": status.epoch.map(|epoch| Epoch::from(epoch).to_string()),
         "leader": leader,

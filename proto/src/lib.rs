@@ -5,6 +5,7 @@ pub mod certs;
 mod convert;
 pub mod local;
 mod lookup;
+mod overview;
 pub mod status;
 pub mod tls;
 pub mod token;

@@ -1,10 +1,9 @@
 //! What a node's status says of the quorum, its disk, the bucket and the versions.
 
-use tpucache_client::v1::{InactiveWorker, NodeStatus, Role, StatusResponse};
+use tpucache_client::v1::{InactiveWorker, NodeStatus, StatusResponse};
 
 use super::finding::{Check, Finding};
 use crate::output::{count, size};
-use crate::status::leader;
 use crate::why::describe_inactive;
 
 const QUORUM: Check = Check("quorum");
@@ -24,7 +23,7 @@ pub fn check(status: &StatusResponse) -> impl Iterator<Item = Finding> {
 
 fn quorum(status: &StatusResponse) -> Finding {
     let nodes = &status.nodes;
-    let voters = || nodes.iter().filter(|node| node.role() != Role::Mirror);
+    let voters = || nodes.iter().filter(|node| node.votes());
     if let Some(problem) = &status.problem {
         return QUORUM.error(
             format!("the node serves only local hits: {problem}"),
@@ -36,7 +35,7 @@ fn quorum(status: &StatusResponse) -> Finding {
             "check that it can reach the nodes of its --join; to found a cluster, run `tpucache recover` on one node",
         );
     }
-    let Some(leader) = leader(status) else {
+    let Some(NodeStatus { name: leader, .. }) = status.leader() else {
         return QUORUM.error(
             "no leader is in reach, so only local hits are served",
             format!("bring back a majority of the voters ({}); if they are gone for good, run `tpucache recover`", names(voters().map(|node| node.name.clone()))),

@@ -14,7 +14,6 @@ use tpucache_client::{Client, Options};
 
 use self::finding::{Finding, Level};
 use crate::output::{self, Form};
-use crate::status::leader;
 use crate::{FAILURE, progress};
 
 #[derive(Args)]
@@ -58,7 +57,7 @@ async fn check_node(options: Options) -> Result<Vec<Finding>> {
     match client.status().await {
         Err(error) => findings.push(access::refused(error)),
         Ok(status) => {
-            findings.push(access::token(&client, &options, leader(&status).is_some()).await);
+            findings.push(access::token(&client, &options, status.leader().is_some()).await);
             findings.extend(cluster::check(&status));
             let inactive = client.activity().await.unwrap_or_default().inactive_workers;
             findings.extend(cluster::workers(&inactive));

@@ -127,8 +127,8 @@ fn risk_of_wiping(node: &NodeStatus, overview: &Overview) -> Option<String> {
 
 /// A node that goes for good must also leave a majority of the voters behind, or an heir.
 fn risk_of_removing(node: &NodeStatus, overview: &Overview) -> Option<String> {
-    let has_heir = overview.nodes.iter().any(|other| other.up && other.role() == Role::Mirror);
-    let is_needed = node.role() != Role::Mirror && !has_heir && overview.voters().count() < 3;
+    let has_heir = overview.nodes.iter().any(|other| other.up && !other.votes());
+    let is_needed = node.votes() && !has_heir && overview.voters().count() < 3;
     let for_heir = || is_needed.then(|| format!("another node to take the vote of {}", node.name));
     risk_of_wiping(node, overview).or_else(for_heir)
 }

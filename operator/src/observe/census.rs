@@ -8,8 +8,9 @@ use anyhow::{Context, Result};
 use futures::{StreamExt, stream};
 use rand::seq::IteratorRandom;
 use tokio::time::timeout;
-use tpucache_client::v1::{NodeStatus, ObjectStoreStatus, RecoverResponse, Role, StatusResponse};
+use tpucache_client::v1::{NodeStatus, ObjectStoreStatus, RecoverResponse, StatusResponse};
 use tpucache_client::{Client, Options};
+use tpucache_core::uplink::Lookups;
 use tpucache_core::{Epoch, NodeId};
 
 use super::{Fleet, Member, Pod};
@@ -52,15 +53,15 @@ pub struct Overview {
 
 impl Census {
     pub fn count(&mut self, status: StatusResponse) {
+        let leader = status.leader().map(|leader| leader.name.clone());
         let StatusResponse { id, nodes, applied, entries, .. } = status;
         let Some(me) = nodes.iter().find(|node| node.id == id) else { return };
         let epoch = status.epoch.map(Epoch::from);
-        let voters = nodes.iter().filter(|node| node.role() != Role::Mirror).cloned().collect();
+        let voters = nodes.iter().filter(|node| node.votes()).cloned().collect();
         let answer = Answer { id: NodeId(id), epoch, applied, voters };
         self.answers.insert(me.name.clone(), answer);
 
-        let leader = nodes.iter().find(|node| node.role() == Role::Leader);
-        if let Some((leader, epoch)) = leader.map(|leader| leader.name.clone()).zip(epoch)
+        if let Some((leader, epoch)) = leader.zip(epoch)
             && self.overview.as_ref().is_none_or(|old| (old.epoch, old.applied) < (epoch, applied))
         {
             let (bytes, bucket) = (status.catalog_bytes, status.object_store);
@@ -72,13 +73,12 @@ impl Census {
 
 impl Overview {
     pub fn voters(&self) -> impl Iterator<Item = &NodeStatus> + Clone {
-        self.nodes.iter().filter(|node| node.role() != Role::Mirror)
+        self.nodes.iter().filter(|node| node.votes())
     }
 
     /// In per cent, once there has been a lookup.
     pub fn hit_rate(&self) -> Option<u64> {
-        let hits: u64 = self.nodes.iter().map(|node| node.hits).sum();
-        let misses: u64 = self.nodes.iter().map(|node| node.misses).sum();
+        let Lookups { hits, misses, .. } = NodeStatus::lookups(&self.nodes);
         (hits * 100).checked_div(hits + misses)
     }
 

@@ -17,7 +17,7 @@ use prometheus_client::registry::Registry;
 use tpucache_core::limits;
 use tpucache_core::uplink::{Answer, Ask, Compile, Lookups};
 use tpucache_core::why::Kind;
-use tpucache_proto::v1::{Role, StatusResponse};
+use tpucache_proto::v1::StatusResponse;
 
 use crate::node::{Node, now};
 
@@ -110,7 +110,7 @@ impl Metrics {
         for (role, votes) in [("voter", true), ("mirror", false)] {
             for (state, up) in [("up", true), ("down", false)] {
                 let all = status.nodes.iter();
-                let such = all.filter(|it| (it.role() != Role::Mirror, it.up) == (votes, up));
+                let such = all.filter(|it| (it.votes(), it.up) == (votes, up));
                 nodes.get_or_create(&[("role", role), ("state", state)]).set(such.count() as i64);
             }
         }

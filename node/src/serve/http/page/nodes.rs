@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use maud::{Markup, html};
 use tpucache_core::uplink::Lookups;
-use tpucache_proto::v1::{NodeStatus, Role};
+use tpucache_proto::v1::NodeStatus;
 
 use super::Page;
 use super::parts::{card, head, name, text};
@@ -47,7 +47,7 @@ impl Page {
         let listed = self.worth_listing(nodes);
         let counted = nodes.len() - listed.len();
         let down = nodes.iter().filter(|node| self.state(node) == "down").count() as u64;
-        let lookups = lookups_on(nodes.iter().copied());
+        let lookups = NodeStatus::lookups(nodes.iter().copied());
         html! {
             tbody {
                 tr.slice {
@@ -82,7 +82,7 @@ impl Page {
                 @for figure in [number(node.blobs), words::size(node.room_bytes)] {
                     td.number { @if node.up { (figure) } @else { (words::NOTHING) } }
                 }
-                (gains(lookups_on([node])))
+                (gains(NodeStatus::lookups([node])))
                 td.number.skewed[node.version != self.status.version] { (text(&node.version)) }
                 td.address { (name(&node.address)) }
             }
@@ -90,7 +90,7 @@ impl Page {
     }
 
     fn state(&self, node: &NodeStatus) -> &'static str {
-        match self.leader() {
+        match self.status.leader() {
             _ if node.leaving => "leaving",
             Some(_) if !node.up => "down",
             Some(_) if !node.caught_up => "joining",
@@ -101,8 +101,7 @@ impl Page {
 
     fn worth_listing<'a>(&self, nodes: &[&'a NodeStatus]) -> Vec<&'a NodeStatus> {
         let all = self.view.all || self.status.nodes.len() <= LIST_ALL_UP_TO;
-        let always =
-            |node: &&NodeStatus| all || node.id == self.status.id || node.role() != Role::Mirror;
+        let always = |node: &&NodeStatus| all || node.id == self.status.id || node.votes();
         let (mut listed, mirrors): (Vec<_>, Vec<_>) = nodes.iter().copied().partition(always);
         let troubled = mirrors.into_iter().filter(|it| !matches!(self.state(it), "up" | "unknown"));
         listed.extend(troubled.take(TROUBLED_PER_SLICE));
@@ -111,21 +110,8 @@ impl Page {
 }
 
 pub(super) fn role(node: &NodeStatus) -> Markup {
-    let role = match node.role() {
-        Role::Leader => "leader",
-        Role::Voter => "voter",
-        Role::Mirror => "mirror",
-    };
+    let role = node.role().name();
     html! { span.tag.(role) { (role) } }
-}
-
-pub(super) fn lookups_on<'a>(nodes: impl IntoIterator<Item = &'a NodeStatus>) -> Lookups {
-    let mut sum = Lookups::default();
-    for node in nodes {
-        let saved_ms = (node.saved_seconds * 1000.0).round() as u64;
-        sum += Lookups { hits: node.hits, misses: node.misses, saved_ms };
-    }
-    sum
 }
 
 fn gains(lookups: Lookups) -> Markup {

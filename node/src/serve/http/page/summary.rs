@@ -2,19 +2,15 @@
 
 use maud::{Markup, html};
 use tpucache_core::Epoch;
-use tpucache_proto::v1::{NodeStatus, Role};
+use tpucache_proto::v1::NodeStatus;
 
-use super::nodes::{lookups_on, role};
+use super::nodes::role;
 use super::parts::{name, text};
 use super::view::View;
 use super::words::{self, count, number, size};
 use super::{Page, REFRESH_SECONDS};
 
 impl Page {
-    pub(super) fn leader(&self) -> Option<&NodeStatus> {
-        self.status.nodes.iter().find(|node| node.role() == Role::Leader)
-    }
-
     pub(super) fn masthead(&self) -> Markup {
         let me = self.status.nodes.iter().find(|node| node.id == self.status.id);
         let toggled = View { paused: !self.view.paused, ..self.view }.link();
@@ -45,7 +41,7 @@ impl Page {
                 (alarm("This node has not joined a cluster.", html! {
                     "No node of " code { "--join" } " has answered."
                 }))
-            } @else if self.leader().is_none() {
+            } @else if status.leader().is_none() {
                 (alarm("No leader is in reach.", html! {
                     "This node serves only what it holds, and shows only what it has seen itself. "
                     "If most voters are gone for good, run " code { "tpucache recover" } "."
@@ -65,10 +61,10 @@ impl Page {
             html! { div.card id=(id) { dt { (label) } dd.value { (value) } dd { (detail) } } }
         };
         let status = &self.status;
-        let lookups = lookups_on(&status.nodes);
+        let lookups = NodeStatus::lookups(&status.nodes);
         let up = status.nodes.iter().filter(|node| node.up).count() as u64;
         let nodes_up = format!("{} of {}", number(up), number(status.nodes.len() as u64));
-        let (since, leader) = match self.leader() {
+        let (since, leader) = match status.leader() {
             Some(leader) => ("since the nodes started", format!("led by {}", leader.name)),
             None => ("on this node, since it started", "as far as this node knows".into()),
         };

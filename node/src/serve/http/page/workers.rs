@@ -83,7 +83,7 @@ impl Page {
     }
 
     fn if_known(&self, that_there_are_none: &'static str) -> &'static str {
-        self.leader().map_or("Only a leader knows.", |_| that_there_are_none)
+        self.status.leader().map_or("Only a leader knows.", |_| that_there_are_none)
     }
 }
 
