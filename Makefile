@@ -7,6 +7,8 @@ IMAGE ?= tpucache:$(shell sed -n 's/^appVersion: //p' charts/*/Chart.yaml)
 
 # cargo has a job server of its own.
 unexport MAKEFLAGS
+# Ours is python/build_backend.py, which calls maturin.
+export MATURIN_NO_MISSING_BUILD_BACKEND_WARNING := 1
 
 .PHONY: build wheel image manifest lint test conformance e2e chaos heavy demo bench clean
 
