@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 use serde_json::{Value, json};
 use tpucache_client::v1::{NodeStatus, StatusResponse};
+use tpucache_client::v1::group::Party;
 use tpucache_client::{Attendance, Client};
 use tpucache_core::{Epoch, NodeId};
 
@@ -115,8 +116,14 @@ fn as_json(status: &StatusResponse, me: &NodeStatus, leader: Option<&str>) -> Va
         })
     });
     let groups = status.groups.iter().map(|group| {
-        let arrived = group.arrived.iter().map(|party| json!({ "node": party.node, "ranks": party.ranks }));
-        json!({ "name": group.name, "size": group.size, "waited_ms": group.waited_ms, "missing_ranks": group.missing_ranks, "arrived": arrived.collect::<Value>() })
+        let party = |party: &Party| json!({ "node": party.node, "ranks": party.ranks });
+        json!({
+            "name": group.name,
+            "size": group.size,
+            "waited_ms": group.waited_ms,
+            "missing_ranks": group.missing_ranks,
+            "arrived": group.arrived.iter().map(party).collect::<Value>(),
+        })
     });
     json!({
         "name": me.name,

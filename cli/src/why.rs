@@ -115,7 +115,10 @@ pub fn describe_inactive(inactive: &InactiveWorker) -> String {
 fn as_json(answer: &WhyResponse) -> Value {
     let given = |text: &str| (!text.is_empty()).then(|| text.to_owned());
     let reasons = |reasons: &[Reason]| -> Value {
-        let object = |Reason { kind, text, subject, was, now }: &Reason| json!({ "kind": kind, "text": text, "subject": given(subject), "was": was, "now": now });
+        let object = |Reason { kind, text, subject, was, now }: &Reason| {
+            let subject = given(subject);
+            json!({ "kind": kind, "text": text, "subject": subject, "was": was, "now": now })
+        };
         reasons.iter().map(object).collect()
     };
     let misses = answer.misses.iter().map(|miss| {

@@ -17,7 +17,7 @@ use crate::output::{Form, note, size};
 
 #[derive(Args)]
 #[command(after_help = "\
-The directory is only read. What cannot be read is reported and skipped, and keys that are taken stay.
+The directory is only read. What cannot be read is reported and skipped. Taken keys stay.
 
 Examples:
   tpucache import ~/jax_cache

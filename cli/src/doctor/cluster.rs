@@ -27,18 +27,21 @@ fn quorum(status: &StatusResponse) -> Finding {
     if let Some(problem) = &status.problem {
         return QUORUM.error(
             format!("the node serves only local hits: {problem}"),
-            "mend that, and see the node's log",
+            "mend that cause; the node's log says more",
         );
     } else if status.cluster.is_none() {
         return QUORUM.error(
             "the node has not joined a cluster",
-            "check that it can reach the nodes of its --join; to found a cluster, run `tpucache recover` on one node",
+            "check that it can reach the nodes of its --join; \
+             to found a cluster, run `tpucache recover` on one node",
         );
     }
     let Some(NodeStatus { name: leader, .. }) = status.leader() else {
+        let voters = names(voters().map(|node| node.name.clone()));
         return QUORUM.error(
             "no leader is in reach, so only local hits are served",
-            format!("bring back a majority of the voters ({}); if they are gone for good, run `tpucache recover`", names(voters().map(|node| node.name.clone()))),
+            format!("bring back a majority of the voters ({voters}); \
+                 if they are gone for good, run `tpucache recover`"),
         );
     };
     let down: Vec<&NodeStatus> = nodes.iter().filter(|node| !node.up).collect();

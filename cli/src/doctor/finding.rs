@@ -51,6 +51,7 @@ impl Finding {
     }
 
     pub fn as_json(&self) -> Value {
-        json!({ "check": self.check, "level": self.level_name(), "text": self.text, "fix": self.remedy })
+        let Finding { check, text, remedy, .. } = self;
+        json!({ "check": check, "level": self.level_name(), "text": text, "fix": remedy })
     }
 }

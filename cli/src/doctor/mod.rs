@@ -39,8 +39,9 @@ impl Doctor {
         drop(spinner);
         let findings: Vec<Finding> = node?.into_iter().chain(python).collect();
         let sound = findings.iter().all(|finding| finding.level != Level::Error);
+        let as_json = findings.iter().map(Finding::as_json);
         self.form.print(
-            || json!({ "ok": sound, "findings": findings.iter().map(Finding::as_json).collect::<Value>() }),
+            || json!({ "ok": sound, "findings": as_json.collect::<Value>() }),
             || output::columns(findings.iter().flat_map(Finding::as_rows)),
         )?;
         Ok(if sound { ExitCode::SUCCESS } else { FAILURE.into() })
