@@ -5,8 +5,8 @@ use std::io;
 use anyhow::{Context, Result};
 use clap::Args;
 use serde_json::{Value, json};
-use tpucache_client::v1::{NodeStatus, StatusResponse};
 use tpucache_client::v1::group::Party;
+use tpucache_client::v1::{NodeStatus, StatusResponse};
 use tpucache_client::{Attendance, Client};
 use tpucache_core::{Epoch, NodeId};
 

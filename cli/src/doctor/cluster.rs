@@ -40,8 +40,10 @@ fn quorum(status: &StatusResponse) -> Finding {
         let voters = names(voters().map(|node| node.name.clone()));
         return QUORUM.error(
             "no leader is in reach, so only local hits are served",
-            format!("bring back a majority of the voters ({voters}); \
-                 if they are gone for good, run `tpucache recover`"),
+            format!(
+                "bring back a majority of the voters ({voters}); \
+                 if they are gone for good, run `tpucache recover`"
+            ),
         );
     };
     let down: Vec<&NodeStatus> = nodes.iter().filter(|node| !node.up).collect();
