@@ -16,6 +16,10 @@ READS = {
     "DescribeGroup",
     "Status",
     "Report",
+    "ReportMisses",
+    "Glance",
+    "Why",
+    "Activity",
 }
 REFUSALS = {grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED}
 
