@@ -1,19 +1,20 @@
 """Workers that coordinate: a lease beside etcd, a barrier beside JAX's, and shared compiles."""
 
-import functools
 import itertools
+import statistics
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
 import outside
 import tpucache
-from harness import Cluster, Worker, free_address
+from harness import Cluster, Worker, free_address, wait_until
 
 from .peers import Etcd
 from .row import Benchmark, Peer, Row, TimesFaster, WithinTimes
-from .timing import interleaved, seconds_per_call
+from .timing import in_turns, interleaved, medians, seconds_of
 from .workers import WORKERS, ask_all
 from .writes import Write, etcd_put, fresh_numbers
 
@@ -25,7 +26,8 @@ COMPILES = 16
 def lease(scratch: Path) -> Iterator[Row]:
     """`get_or_compile` of a new key on three nodes, whose compile returns 6 KB of new bytes.
     etcd has three members on the same disk, and gets two puts of 32 bytes through grpcio. Both
-    sync. The median of 15 turns of 50 calls.
+    sync. The first figure is the median call, over 15 turns of 50. The second is the mean of those
+    turns, with the wait until every blob has its second copy, which the call itself leaves behind.
     """
     executable, numbers = outside.tpu_executable().read_bytes()[:6000], fresh_numbers()
 
@@ -37,21 +39,34 @@ def lease(scratch: Path) -> Iterator[Row]:
         put(next(numbers))
         put(next(numbers))
 
+    def turn(call: Callable[[], None], finish: Callable[[], object]) -> tuple[float, float]:
+        calls = [seconds_of(call) for _ in range(50)]
+        return statistics.median(calls), (sum(calls) + seconds_of(finish)) / len(calls)
+
+    def all_are_copied() -> None:
+        def copies() -> int:
+            return sum(len(node.blob_files()) for node in cluster.nodes)
+
+        wanted = 2 * 50 * next(turns)
+        wait_until(lambda: copies() == wanted, "every blob has two copies", poll=0.01)
+
     with Cluster() as cluster:
         cluster.start(3)
-        etcd = Etcd(cluster)
+        etcd, turns = Etcd(cluster), itertools.count(1)
         places = zip(("the leader", "a follower"), cluster.voters(), etcd.members(), strict=False)
         for place, node, member in places:
-            before = len(node.keys())
-            ours, theirs = interleaved(
-                seconds_per_call(functools.partial(miss_and_commit, node.client()), 50),
-                seconds_per_call(functools.partial(two_puts, etcd_put(member)), 50),
-                turns=15,
+            ours, theirs = map(
+                medians,
+                in_turns(
+                    partial(turn, partial(miss_and_commit, node.client()), all_are_copied),
+                    partial(turn, partial(two_puts, etcd_put(member)), lambda: None),
+                    turns=15,
+                ),
             )
-            assert len(node.keys()) == before + 15 * 50, "a compile was not committed"
-            peer = Peer(f"two puts to {etcd.name}", theirs)
+            call, mean = (Peer(f"two puts to {etcd.name}", figure) for figure in theirs)
             what = f"a miss, its lease and its commit, at {place}"
-            yield Row(what, ours, "seconds", peer, TimesFaster(1), TimesFaster(2))
+            yield Row(what, ours[0], "seconds", call, TimesFaster(1), TimesFaster(2))
+            yield Row("the same, with the second copies", ours[1], "seconds", mean)
 
 
 def barrier(scratch: Path) -> Iterator[Row]:

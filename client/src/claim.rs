@@ -71,6 +71,11 @@ impl Lease {
             call.release().await;
         }
     }
+
+    /// For a lease that a put has ended already, so that there is nothing to say.
+    pub(crate) fn forget(mut self) {
+        self.0 = None;
+    }
 }
 
 impl Drop for Lease {

@@ -83,6 +83,8 @@ impl Outliner {
 
     pub fn finish(mut self) -> Outline {
         self.hashes.push(chunk_hash(&self.chunk, self.hashes.is_empty()));
+        // A store keeps the outline of every blob.
+        self.hashes.shrink_to_fit();
         Outline { blob: Blob { digest: root(&self.hashes), size: self.size }, hashes: self.hashes }
     }
 }

@@ -3,25 +3,29 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result, limits};
 
 /// A prefix and, for a program with guaranteed constants, a session handle and the constants'
-/// fingerprint. A part that is absent is empty.
+/// fingerprint. A part that is absent is empty. Clones share their text.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Key {
-    prefix: String,
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    session_handle: String,
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    const_fingerprint: String,
+    prefix: Arc<str>,
+    #[serde(default, skip_serializing_if = "str::is_empty")]
+    session_handle: Arc<str>,
+    #[serde(default, skip_serializing_if = "str::is_empty")]
+    const_fingerprint: Arc<str>,
 }
 
 impl Key {
     pub fn new(prefix: String, session_handle: String, const_fingerprint: String) -> Result<Key> {
         limits::KEY.check_nonempty(prefix.len() as u64)?;
+        let [prefix, session_handle, const_fingerprint] =
+            [prefix, session_handle, const_fingerprint]
+                .map(|part| if part.is_empty() { Arc::default() } else { part.into() });
         let key = Key { prefix, session_handle, const_fingerprint };
         limits::KEY.check(key.size()).map(|()| key)
     }
@@ -34,8 +38,8 @@ impl Key {
     pub(crate) fn lower_bound(prefix: &str) -> Key {
         Key {
             prefix: prefix.into(),
-            session_handle: String::new(),
-            const_fingerprint: String::new(),
+            session_handle: Arc::default(),
+            const_fingerprint: Arc::default(),
         }
     }
 

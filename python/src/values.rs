@@ -79,20 +79,20 @@ pub fn copy<'py>(py: Python<'py>, executable: &Executable) -> PyResult<Bound<'py
         let start = ffi::PyBytes_AsString(object.as_ptr());
         (object, std::slice::from_raw_parts_mut(start.cast::<MaybeUninit<u8>>(), size))
     };
-    prefer_huge_pages(room);
-    py.detach(|| executable.fill(room)).map_err(Failure::from)?;
+    py.detach(|| executable.fill(populated(room))).map_err(Failure::from)?;
     Ok(object.cast_into()?)
 }
 
-/// Most of the time of a copy into fresh memory goes to its page faults.
+/// Most of the time of a copy into fresh memory goes to its page faults. This takes them at once.
 #[expect(unsafe_code, reason = "there is no safe way to give this advice")]
-fn prefer_huge_pages(memory: &mut [MaybeUninit<u8>]) {
-    const HUGE_PAGE: usize = 2 << 20;
-    let aligned = memory.as_ptr().align_offset(HUGE_PAGE).min(memory.len());
+fn populated(memory: &mut [MaybeUninit<u8>]) -> &mut [MaybeUninit<u8>] {
+    const LARGEST_PAGE: usize = 64 << 10;
+    let aligned = memory.as_ptr().align_offset(LARGEST_PAGE).min(memory.len());
     let pages = &mut memory[aligned..];
-    let (start, length) = (pages.as_mut_ptr().cast(), pages.len() / HUGE_PAGE * HUGE_PAGE);
+    let (start, length) = (pages.as_mut_ptr().cast(), pages.len() / LARGEST_PAGE * LARGEST_PAGE);
     // SAFETY: the memory is borrowed whole, and this advice leaves its contents as they are.
-    let _only_advice = unsafe { madvise(start, length, Advice::LinuxHugepage) };
+    let _only_advice = unsafe { madvise(start, length, Advice::LinuxPopulateWrite) };
+    memory
 }
 
 pub fn view(py: Python<'_>, bytes: Bytes) -> PyResult<Bound<'_, PyMemoryView>> {

@@ -35,6 +35,8 @@ pub(super) struct Copies {
     wanted: BTreeMap<Slot, Want>,
     /// The wanted blobs that no node is copying.
     queue: BTreeSet<(Urgency, Slot)>,
+    /// Wanted blobs that join the queue at the next tick.
+    postponed: Slots,
     load: Tally<NodeId>,
     /// Blobs that want a copy and have nowhere to put one.
     stuck: Slots,
@@ -74,14 +76,25 @@ impl Copies {
             self.wanted.entry(slot).or_insert(Want { urgency, copier: None, failed: Vec::new() });
         self.queue.remove(&(want.urgency, slot));
         want.urgency = want.urgency.min(urgency);
-        if want.copier.is_none() {
+        if urgency != Urgency::Repair {
+            self.postponed.remove(slot);
+        }
+        if want.copier.is_none() && !self.postponed.contains(slot) {
             self.queue.insert((want.urgency, slot));
+        }
+    }
+
+    /// Leaves a copy to the next tick, unless somebody waits for it before then.
+    pub fn postpone(&mut self, slot: Slot) {
+        if self.wanted.get(&slot).is_some_and(|want| self.queue.remove(&(want.urgency, slot))) {
+            self.postponed.insert(slot);
         }
     }
 
     pub fn forget(&mut self, slot: Slot) {
         self.recall(slot);
         self.stuck.remove(slot);
+        self.postponed.remove(slot);
         if let Some(want) = self.wanted.remove(&slot) {
             self.queue.remove(&(want.urgency, slot));
         }
@@ -121,6 +134,9 @@ impl Copies {
     }
 
     pub fn tick(&mut self, roster: &Roster, holdings: &Holdings, step: &mut Step) {
+        let postponed = std::mem::take(&mut self.postponed).into_iter();
+        self.queue
+            .extend(postponed.filter_map(|slot| Some((self.wanted.get(&slot)?.urgency, slot))));
         if self.hopeful && step.now.since(self.reconsidered) >= RECONSIDER_EVERY {
             (self.hopeful, self.reconsidered) = (false, step.now);
             for slot in std::mem::take(&mut self.stuck) {

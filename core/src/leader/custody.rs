@@ -2,6 +2,7 @@
 
 use super::copies::Urgency;
 use super::{Leader, Step};
+use crate::chunks::CHUNK_BYTES;
 use crate::{Blob, Entry, NodeId, Slot};
 
 impl Leader {
@@ -21,7 +22,14 @@ impl Leader {
     pub(super) fn credit(&mut self, node: NodeId, entry: &Entry, step: &Step) {
         let slots = step.catalog.blobs().slots_of(entry);
         if self.roster.is_up(node) {
-            slots.for_each(|slot| self.gain(node, slot, Urgency::Fresh));
+            for slot in slots {
+                let is_new = self.holdings.holders(slot).is_empty();
+                self.gain(node, slot, Urgency::Fresh);
+                // A small copy is mostly overhead, which is less in a batch and then delays no put.
+                if is_new && entry.size() <= CHUNK_BYTES as u64 {
+                    self.copies.postpone(slot);
+                }
+            }
         } else {
             self.retention.away_with(node, &slots.collect());
         }

@@ -1,6 +1,7 @@
 use tpucache_core::catalog::Outcome;
+use tpucache_core::leader::TICK;
 use tpucache_core::uplink::{Answer, Ask, Down, Up};
-use tpucache_core::{Locator, Uid};
+use tpucache_core::{Blob, Locator, Uid};
 
 use crate::world::*;
 
@@ -21,6 +22,21 @@ fn a_second_copy_goes_to_another_domain_and_a_stable_node_by_choice() {
     world.link(stable(4), []);
     world.put(1, "k", 2);
     assert_eq!(orders(&mut world), [(4, false)]);
+}
+
+#[test]
+fn a_small_copy_starts_at_the_next_tick_or_as_soon_as_somebody_waits_for_it() {
+    let mut world = World::with_nodes(2);
+    for (uid, name) in [(1, "unawaited"), (2, "awaited")] {
+        let small = Blob { size: 6000, ..blob(name) };
+        world.call(1, Ask::Change(put(key(name), uid, small)));
+        world.gain(1, [small]);
+    }
+    assert_eq!(orders(&mut world), []);
+    world.ask(1, Ask::Durable(Uid(2)));
+    assert_eq!(orders(&mut world), [(2, false)]);
+    world.pass(TICK);
+    assert_eq!(orders(&mut world), [(2, false)]);
 }
 
 #[test]

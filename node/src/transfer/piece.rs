@@ -21,8 +21,8 @@ pub(super) const RUN: usize = 4;
 pub(super) const RUNS_AT_ONCE: usize = 3;
 /// Time for a source to verify the largest blob, or to find another source of its own.
 const SOON_WITHIN: Duration = Duration::from_secs(30);
-/// Higher ones take twice the time to save a hundredth of a TPU executable.
-const ZSTD_LEVEL: i32 = 1;
+/// From 1 Gbit/s up the cores are the limit. Level 1 would send a tenth less, for a third more work.
+const ZSTD_LEVEL: i32 = -1;
 
 /// What a source sends: the outline, then the chunks in order. The bucket stores these too.
 #[derive(Clone, Serialize, Deserialize)]
