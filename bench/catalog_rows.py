@@ -20,14 +20,14 @@ WRITERS = 32
 
 
 class Filled:
-    """Three nodes with `count` entries like the one that the JAX plugin stores for the GPT step."""
+    """Three nodes with `count` entries. A follower holds all the blobs."""
 
     def __init__(self, cluster: Cluster, count: int, notes: dict[str, str]) -> None:
         self._cluster, self._notes = cluster, notes
         self._executable = outside.tpu_executable().read_bytes()[:6000]
         self._keys = [f"jit_train_step-{_digest(number)}" for number in range(count)]
-        cluster.start(3)
-        self._holder = cluster.voters()[-1]
+        cluster.start(2, "--capacity", "1KB")
+        (self._holder,) = cluster.start(1)
         self._cache = self._holder.client()
         in_parallel(self._put, self._keys, WRITERS)
         self._peaks = [node.process.memory("VmHWM") for node in cluster.nodes]
@@ -36,7 +36,7 @@ class Filled:
         return key.encode() + self._executable
 
     def _put(self, key: str) -> None:
-        notes = {**self._notes, "key.program": key[-12:]}
+        notes = self._notes and {**self._notes, "key.program": key[-12:]}
         assert self._cache.put(key, self._value(key), notes=notes).created
 
     def hit(self) -> None:
@@ -47,7 +47,7 @@ class Filled:
         return self._seconds_until_it_serves(self._holder)
 
     def new_mirror(self) -> float:
-        mirror = self._cluster.define()
+        mirror = self._cluster.define("--capacity", "10KB")
         seconds = self._seconds_until_it_serves(mirror)
         assert mirror.status()["entries"] == len(self._keys)
         mirror.kill()
@@ -77,18 +77,26 @@ class Filled:
 
 
 def entries(scratch: Path) -> Iterator[Row]:
-    """Two clusters of three nodes take turns. Each entry has its own 6 KB, a key like JAX's, and
-    the notes that the plugin writes for the GPT step. Hits are on random keys, and as fast is taken
-    as within 1.1 times. A follower after kill -9, and an empty mirror, are timed from their start
-    until they are ready and serve the newest entry: the median of 3 turns. Memory is the highest
-    that any node's resident set has ever been.
+    """Two clusters of three nodes take turns. Each entry has its own 6 KB and a key like JAX's.
+    One follower holds them all, and the other nodes are too small for copies. Hits are on random
+    keys, and as fast is taken as within 1.1 times. That follower after kill -9, and an empty
+    mirror, are timed from their start until they are ready and serve the newest entry: the median
+    of 3 turns. Memory is the highest that any node's resident set has ever been.
     """
-    notes = _notes_of_the_plugin()
+    return _beside_a_tenth("entries", {})
+
+
+def jax_entries(scratch: Path) -> Iterator[Row]:
+    """As `entries`, but each also has the notes that the plugin writes for the GPT step."""
+    return _beside_a_tenth("entries with JAX's notes", _notes_of_the_plugin())
+
+
+def _beside_a_tenth(kind: str, notes: dict[str, str]) -> Iterator[Row]:
     with Cluster() as small, Cluster() as big:
         few, many = Filled(small, FEW, notes), Filled(big, MANY, notes)
         hits = (seconds_per_call(each.hit, 1000) for each in (many, few))
         rows = [
-            ("a local hit among 100,000 entries", interleaved(*hits, turns=30), WithinTimes(1.1)),
+            (f"a local hit among 100,000 {kind}", interleaved(*hits, turns=30), WithinTimes(1.1)),
             ("a restart is ready", interleaved(many.restart, few.restart, turns=3), Under(3)),
             ("so is a new mirror", interleaved(many.new_mirror, few.new_mirror, turns=3), Under(5)),
         ]
@@ -96,8 +104,6 @@ def entries(scratch: Path) -> Iterator[Row]:
             yield Row(what, ours, "seconds", Peer("10,000 entries", tenth), must)
         peer = Peer("10,000 entries", few.peak_memory())
         yield Row("a node's peak memory", many.peak_memory(), "bytes", peer, Under(200e6))
-        few.delete()
-        many.delete()
 
 
 def _notes_of_the_plugin() -> dict[str, str]:
@@ -115,4 +121,4 @@ def _digest(number: int) -> str:
     return hashlib.sha256(number.to_bytes(8)).hexdigest()
 
 
-BENCHMARKS: dict[str, Benchmark] = {"entries": entries}
+BENCHMARKS: dict[str, Benchmark] = {"entries": entries, "jax-entries": jax_entries}

@@ -18,7 +18,8 @@ def empty_slice(scratch: Path) -> Iterator[Row]:
     """Links have 200 Mbit/s. Two of three stable nodes hold the GPT-2 step for v5e:4x8. A worker on
     each of 8 more hosts gets its own copy and hashes it, as the JAX plugin does before loading. Or
     it gets JAX's zstd file with boto3 from SeaweedFS, on one of the stable hosts, and JAX
-    decompresses it. The figure is the slowest host's. The median of 3 turns.
+    decompresses it. The figure is the slowest host's. The median of 3 turns. Slow as the links
+    are, the cores are tpucache's limit here: they fill 1.1 GB of files and as much of copies.
     """
     file = outside.tpu_executable("gpt2", "v5e:4x8")
     executable = file.read_bytes()
@@ -37,14 +38,18 @@ def empty_slice(scratch: Path) -> Iterator[Row]:
             cluster.worker(node, WORKERS / "s3_reader.py", url, env=env) for node in hosts.fetchers
         ]
         assert {reader.read_line(timeout=300) for reader in readers} == {"ready"}
-        ours, theirs = interleaved(
-            lambda: hosts.fetch_from_keepers("load", executable), from_s3, turns=3
+        ours, mapped, theirs = interleaved(
+            lambda: hosts.fetch_from_keepers("load", executable),
+            lambda: hosts.fetch_from_keepers("view", executable),
+            from_s3,
+            turns=3,
         )
         server.write_line()
         server.finish()
     what = f"an empty slice of 8 hosts gets {len(executable) / 1e6:.0f} MB, ready to load"
     peer = Peer("JAX's file from SeaweedFS", theirs)
     yield Row(what, ours, "seconds", peer, TimesFaster(3), TimesFaster(6))
+    yield Row("the same, mapped with `view` and not copied", mapped, "seconds", peer)
 
 
 def peer_hit(scratch: Path) -> Iterator[Row]:
