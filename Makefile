@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 IMAGE ?= tpucache:$(shell sed -n 's/^appVersion: //p' charts/*/Chart.yaml)
 
 # cargo has a job server of its own.
-unexport MAKEFLAGS
+unexport MAKEFLAGS MFLAGS
 # Ours is python/build_backend.py, which calls maturin.
 export MATURIN_NO_MISSING_BUILD_BACKEND_WARNING := 1
 
