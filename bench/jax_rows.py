@@ -94,9 +94,8 @@ def jax_warm_up(scratch: Path) -> Iterator[Row]:
 
 def jax_trivial(scratch: Path) -> Iterator[Row]:
     """A new JAX process compiles and runs 300 one-line programs (`workload/trivial.py`), all too
-    quick to be stored. Its node, one of three, does not lead, so every lookup crosses to the
-    leader. It takes turns with a process that has no cache, 5 programs at a time, and all the turns
-    are added up.
+    quick to be stored. Its node, one of three, does not lead. It takes turns with a process that
+    has no cache, 5 programs at a time, and all the turns are added up.
     """
     batch = 5
     with Cluster() as cluster:
@@ -108,7 +107,9 @@ def jax_trivial(scratch: Path) -> Iterator[Row]:
         ask_all(workers, "0")  # Both have imported JAX.
         batches = (sample_of(worker, str(batch)) for worker in workers)
         ours, theirs = map(sum, in_turns(*batches, turns=TRIVIAL_PROGRAMS // batch))
-        assert follower.status()["misses"] > 0, "the plugin was not at work"
+        assert follower.cli("why", "--recent", "--json").json()["misses"], (
+            "the plugin was not at work"
+        )
     what = f"cold start, {TRIVIAL_PROGRAMS} trivial programs"
     yield Row(what, ours, "seconds", Peer("JAX with no cache", theirs), WithinTimes(1.05))
 

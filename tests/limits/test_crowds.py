@@ -1,6 +1,7 @@
 """Waiters, uploads and queues are bounded, and a crowd within the bounds is served."""
 
 import re
+import time
 
 import pytest
 
@@ -53,7 +54,7 @@ def test_more_uploads_and_downloads_than_turns_all_succeed(capped):
 
 def test_nothing_queues_up_for_a_node_that_is_frozen(cluster, capped):
     """Twice as many bytes as the cap pass through the log while a voter and a mirror sleep."""
-    memory, notes = 128 * MIB, {"filler": "x" * 65_000}
+    memory, notes = 192 * MIB, {"filler": "x" * 65_000}
     capped(count=4, memory=memory)
     (leader, _, voter), (mirror,) = cluster.voters(), cluster.mirrors()
     cache = leader.client()
@@ -63,6 +64,9 @@ def test_nothing_queues_up_for_a_node_that_is_frozen(cluster, capped):
     def churn(number):
         cache.put(f"{number}", b"", wait=False, notes=notes)
         cache.remove(f"{number}")
+        # The log keeps what a call to a sleeper may need until that call times out, which is a few
+        # seconds' worth. So the rate must not depend on the machine.
+        time.sleep(0.02)
 
     in_parallel(churn, range(2 * memory // 65_000), 8)
 
