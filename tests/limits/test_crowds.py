@@ -54,7 +54,7 @@ def test_more_uploads_and_downloads_than_turns_all_succeed(capped):
 
 def test_nothing_queues_up_for_a_node_that_is_frozen(cluster, capped):
     """Twice as many bytes as the cap pass through the log while a voter and a mirror sleep."""
-    memory, notes = 192 * MIB, {"filler": "x" * 65_000}
+    memory, notes = 128 * MIB, {"filler": "x" * 65_000}
     capped(count=4, memory=memory)
     (leader, _, voter), (mirror,) = cluster.voters(), cluster.mirrors()
     cache = leader.client()
