@@ -7,9 +7,9 @@ import pytest
 from harness import MIB
 from limits.wire import Connection, connect
 
-# The kernel's limit stops a runaway. It counts each thread's stack in full, though little of it is
-# ever touched, and on a busy machine a node may start all 300 threads of its pool.
-STACKS = 400 * (2 * MIB + 64 * 1024)
+# The kernel's limit only stops a runaway, since it counts what is never touched: the allocator's
+# reserve of 1 GiB, and 2 MiB for the stack of each of some hundred threads.
+RUNAWAY = 4096 * MIB
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def capped(cluster):
         nodes = [cluster.define(*flags) for _ in range(count)]
         for node in nodes:
             caps[node] = memory
-            node.rlimits = {"data": memory + STACKS, "core": 0}
+            node.rlimits = {"data": RUNAWAY, "core": 0}
             if descriptors:
                 node.rlimits["nofile"] = descriptors
             node.start()
