@@ -91,6 +91,7 @@ def test_the_last_node_of_three_serves_what_it_holds_and_lets_workers_compile(tr
 def test_a_node_that_restarts_without_a_quorum_serves_what_it_had(trio):
     last = trio[1]
     last.client().put("step", VALUE)
+    last.outlast_kill()
     for node in trio:
         node.kill()
 

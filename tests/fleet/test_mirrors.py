@@ -35,6 +35,7 @@ def test_a_mirrors_replica_survives_a_restart_with_nobody_to_ask(trio, mirror, e
     for key in ["kept", "removed"]:
         cache.put(key, program(key))
     cache.remove("removed")
+    mirror.outlast_kill()
     for voter in trio:
         voter.kill()
 

@@ -121,6 +121,14 @@ class Node:
         except OSError:
             return False
 
+    def outlast_kill(self) -> None:
+        """Make sure that after a kill the node knows, without a leader, what it knows now.
+
+        How far the log is committed is written behind, at the latest with the next change.
+        """
+        for _ in range(2):
+            self.client().remove("never stored")
+
     def kill(self) -> None:
         if self.running:
             self.process.kill()

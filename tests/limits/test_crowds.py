@@ -66,7 +66,7 @@ def test_nothing_queues_up_for_a_node_that_is_frozen(cluster, capped):
         cache.remove(f"{number}")
         # The log keeps what a call to a sleeper may need until that call times out, which is a few
         # seconds' worth. So the rate must not depend on the machine.
-        time.sleep(0.02)
+        time.sleep(0.04)
 
     in_parallel(churn, range(2 * memory // 65_000), 8)
 

@@ -29,7 +29,8 @@ def test_entries_that_are_evicted_everywhere_leave_the_catalog(cluster):
     wait_until(lambda: nodes[1].keys() == held(), "just the entries that are held are listed")
 
     assert 4 <= len(held()) <= 8
-    assert nodes[1].client().put("00", b"again").created
+    forgotten = min(values.keys() - set(nodes[1].keys()))
+    assert nodes[1].client().put(forgotten, b"again").created
 
 
 def test_an_entry_that_has_lost_one_program_goes_with_all_the_others(cluster):

@@ -104,7 +104,7 @@ def test_a_pin_holds_against_expiry_under_any_leader_until_it_is_lifted(cluster)
     cluster.start(3, "--time-to-live", "2s")
     leader, other, _ = cluster.voters()
     cache = other.client()
-    cache.put("pinned", b"value")
+    cache.put("pinned", b"value", wait=False)
     assert cache.pin("pinned")
     cache.put("unpinned", b"value")
 

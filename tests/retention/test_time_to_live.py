@@ -5,7 +5,7 @@ import time
 import pytest
 
 import tpucache
-from harness import cli, holders, keeps, program, wait_until
+from harness import cli, holders, in_parallel, keeps, program, wait_until
 
 SECONDS = 3
 FLAGS = ("--time-to-live", f"{SECONDS}s")
@@ -28,10 +28,8 @@ def test_an_unused_entry_expires_and_a_hit_of_any_kind_on_any_node_keeps_one(clu
     cache = leader.client()
     cache.fingerprints.register_key(1, 2)
     cache.fingerprints.register_value(2, b"fingerprint")
-    for key in uses:
-        cache.put(key, program(key))
     put_at = time.monotonic()
-    cache.put("unused", program("unused"))
+    in_parallel(lambda key: cache.put(key, program(key), wait=False), [*uses, "unused"])
 
     def in_use():
         return all(use(key) is not None for key, use in uses.items())
