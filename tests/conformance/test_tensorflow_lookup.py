@@ -1,6 +1,7 @@
 """TensorFlow's own TpuCompilationCacheRpcLookup fetches programs from `--tf-listen`."""
 
 import mmap
+import random
 import subprocess
 
 import pytest
@@ -11,7 +12,7 @@ from programs.samples import TARGETS
 from programs.tensorflow_wire import field, response
 from tpucache import Entry, Key, Program
 
-# The first test to run also builds the client and compiles the executable.
+# The first test to run also builds the client, and one compiles the TPU executable.
 pytestmark = pytest.mark.timeout(900)
 
 # TensorFlow's HostComputeMetadata, with one transfer to the host. The client parses it.
@@ -38,9 +39,20 @@ class StockClient:
         return self._received.read_bytes()
 
 
+def random_bytes():
+    return random.Random(0).randbytes(43_000_000)
+
+
+def tpu_executable():
+    return outside.tpu_executable().read_bytes()
+
+
 @pytest.mark.parametrize("by", ["key", "uid"])
-def test_a_real_tpu_executable_is_fetched_for_every_target_from_a_node_without_it(cluster, by):
-    executable = outside.tpu_executable().read_bytes()
+@pytest.mark.parametrize(
+    "value", [random_bytes, pytest.param(tpu_executable, marks=pytest.mark.slow)]
+)
+def test_a_large_program_is_fetched_for_every_target_from_a_node_without_it(cluster, value, by):
+    executable = value()
     assert len(executable) > 40_000_000
 
     def program(target, core):
