@@ -14,20 +14,33 @@ pub const CHUNK_BYTES: usize = 128 << 10;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Outline {
     blob: Blob,
-    hashes: Vec<ChainingValue>,
+    /// Empty for a single chunk, whose hash is the digest. A store keeps the outline of every blob.
+    hashes: Box<[ChainingValue]>,
 }
 
 impl Outline {
+    fn new(hashes: &[ChainingValue], size: u64) -> Outline {
+        let blob = Blob { digest: root(hashes), size };
+        Outline { blob, hashes: if hashes.len() > 1 { hashes.into() } else { Box::default() } }
+    }
+
+    fn hashes(&self) -> &[ChainingValue] {
+        if self.hashes.is_empty() {
+            std::slice::from_ref(&self.blob.digest.0)
+        } else {
+            &self.hashes
+        }
+    }
+
     /// Accepts `hashes` only if they add up to the blob's digest.
     pub fn decode(blob: Blob, hashes: &[u8]) -> Option<Outline> {
         let (hashes, []) = hashes.as_chunks() else { return None };
-        let outline = Outline { blob, hashes: hashes.to_vec() };
         let complete = !hashes.is_empty() && hashes.len() == chunk_count(blob.size);
-        (complete && root(hashes) == blob.digest).then_some(outline)
+        complete.then(|| Outline::new(hashes, blob.size)).filter(|outline| outline.blob == blob)
     }
 
     pub fn encode(&self) -> &[u8] {
-        self.hashes.as_flattened()
+        self.hashes().as_flattened()
     }
 
     pub fn blob(&self) -> Blob {
@@ -35,7 +48,7 @@ impl Outline {
     }
 
     pub fn chunks(&self) -> usize {
-        self.hashes.len()
+        self.hashes().len()
     }
 
     /// The offset and the length of a chunk.
@@ -50,7 +63,7 @@ impl Outline {
         }
         let mut hasher = chunk_hasher(index);
         hasher.update(chunk);
-        self.hashes[index] == chunk_hash(&hasher, self.chunks() == 1)
+        self.hashes()[index] == chunk_hash(&hasher, self.chunks() == 1)
     }
 }
 
@@ -83,9 +96,7 @@ impl Outliner {
 
     pub fn finish(mut self) -> Outline {
         self.hashes.push(chunk_hash(&self.chunk, self.hashes.is_empty()));
-        // A store keeps the outline of every blob.
-        self.hashes.shrink_to_fit();
-        Outline { blob: Blob { digest: root(&self.hashes), size: self.size }, hashes: self.hashes }
+        Outline::new(&self.hashes, self.size)
     }
 }
 

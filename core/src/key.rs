@@ -12,7 +12,16 @@ use crate::{Error, Result, limits};
 /// A prefix and, for a program with guaranteed constants, a session handle and the constants'
 /// fingerprint. A part that is absent is empty. Clones share their text.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(from = "Parts", into = "Parts")]
 pub struct Key {
+    prefix: Arc<str>,
+    /// The handle and the fingerprint, unless both are empty. Most keys are half the size for it.
+    constants: Option<Arc<[Arc<str>; 2]>>,
+}
+
+/// A key as it is stored and sent.
+#[derive(Serialize, Deserialize)]
+struct Parts {
     prefix: Arc<str>,
     #[serde(default, skip_serializing_if = "str::is_empty")]
     session_handle: Arc<str>,
@@ -20,14 +29,29 @@ pub struct Key {
     const_fingerprint: Arc<str>,
 }
 
+impl From<Parts> for Key {
+    fn from(parts: Parts) -> Key {
+        Key::of(parts.prefix, &parts.session_handle, &parts.const_fingerprint)
+    }
+}
+
+impl From<Key> for Parts {
+    fn from(Key { prefix, constants }: Key) -> Parts {
+        let [session_handle, const_fingerprint] = constants.as_deref().cloned().unwrap_or_default();
+        Parts { prefix, session_handle, const_fingerprint }
+    }
+}
+
 impl Key {
     pub fn new(prefix: String, session_handle: String, const_fingerprint: String) -> Result<Key> {
         limits::KEY.check_nonempty(prefix.len() as u64)?;
-        let [prefix, session_handle, const_fingerprint] =
-            [prefix, session_handle, const_fingerprint]
-                .map(|part| if part.is_empty() { Arc::default() } else { part.into() });
-        let key = Key { prefix, session_handle, const_fingerprint };
+        let key = Key::of(prefix.into(), &session_handle, &const_fingerprint);
         limits::KEY.check(key.size()).map(|()| key)
+    }
+
+    fn of(prefix: Arc<str>, session_handle: &str, const_fingerprint: &str) -> Key {
+        let constants = [session_handle, const_fingerprint];
+        Key { prefix, constants: (constants != [""; 2]).then(|| constants.map(Arc::from).into()) }
     }
 
     pub fn plain(prefix: impl Into<String>) -> Result<Key> {
@@ -36,11 +60,7 @@ impl Key {
 
     /// Sorts before every key whose prefix starts with `prefix`.
     pub(crate) fn lower_bound(prefix: &str) -> Key {
-        Key {
-            prefix: prefix.into(),
-            session_handle: Arc::default(),
-            const_fingerprint: Arc::default(),
-        }
+        Key { prefix: prefix.into(), constants: None }
     }
 
     /// Holds every key of the function, since `.` is the character after `-`.
@@ -53,11 +73,11 @@ impl Key {
     }
 
     pub fn session_handle(&self) -> &str {
-        &self.session_handle
+        self.constants.as_deref().map_or("", |[handle, _]| handle)
     }
 
     pub fn const_fingerprint(&self) -> &str {
-        &self.const_fingerprint
+        self.constants.as_deref().map_or("", |[_, fingerprint]| fingerprint)
     }
 
     /// `NAME`, if this is one of JAX's keys: `NAME-DIGEST`, with a SHA-256 in hex.
@@ -69,19 +89,17 @@ impl Key {
 
     /// The bytes in all of its parts.
     pub fn size(&self) -> u64 {
-        (self.prefix.len() + self.session_handle.len() + self.const_fingerprint.len()) as u64
+        (self.prefix.len() + self.session_handle().len() + self.const_fingerprint().len()) as u64
     }
 
     pub fn is_plain(&self) -> bool {
-        self.session_handle.is_empty() && self.const_fingerprint.is_empty()
+        self.constants.is_none()
     }
 
     /// The one or two names that this key is filed under, in the order of a lookup.
     pub fn names(&self) -> impl Iterator<Item = Cow<'_, Key>> {
-        let by_session = self.has_two_names().then(|| Key {
-            session_handle: self.session_handle.clone(),
-            ..Key::lower_bound(&self.prefix)
-        });
+        let by_session =
+            self.has_two_names().then(|| Key::of(self.prefix.clone(), self.session_handle(), ""));
         by_session.map(Cow::Owned).into_iter().chain([self.shared_name()])
     }
 
@@ -90,12 +108,11 @@ impl Key {
         if !self.has_two_names() {
             return Cow::Borrowed(self);
         }
-        let const_fingerprint = self.const_fingerprint.clone();
-        Cow::Owned(Key { const_fingerprint, ..Key::lower_bound(&self.prefix) })
+        Cow::Owned(Key::of(self.prefix.clone(), "", self.const_fingerprint()))
     }
 
     fn has_two_names(&self) -> bool {
-        !self.session_handle.is_empty() && !self.const_fingerprint.is_empty()
+        !self.session_handle().is_empty() && !self.const_fingerprint().is_empty()
     }
 
     /// `<key>:<core>`, TensorFlow's name for one program.
@@ -142,7 +159,7 @@ impl fmt::Display for Key {
         if self.is_plain() && !self.prefix.contains('|') {
             return f.write_str(&self.prefix);
         }
-        let parts = [&self.prefix, &self.session_handle, &self.const_fingerprint];
+        let parts = [self.prefix(), self.session_handle(), self.const_fingerprint()];
         let escaped = parts.map(|part| part.replace('\\', r"\\").replace('|', r"\|"));
         f.write_str(&escaped[..if self.is_plain() { 1 } else { 3 }].join("|"))
     }

@@ -1,8 +1,9 @@
 //! An entry's notes: where it came from, for people and tools to read.
 
 use std::collections::BTreeMap;
-use std::fmt::{self, Write};
+use std::fmt;
 
+use internment::ArcIntern;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// How long the program took to compile, which each hit counts as saved.
@@ -12,12 +13,17 @@ pub const JOB: &str = "job";
 
 pub type Notes = BTreeMap<String, String>;
 
-/// Notes in one allocation, since every node keeps those of every entry. A map of a dozen would
-/// take three times their text. They are stored and sent as a map all the same.
-///
-/// Names and values take turns, in the order of the names, each as `LENGTH:TEXT`.
+/// Every node keeps the notes of every entry, and most of them are the same from one entry to the
+/// next: versions, flags, devices. So a process keeps each note once, however many entries have it.
+/// They are stored and sent as a map all the same.
 #[derive(Clone, Default, PartialEq, Eq)]
-pub struct PackedNotes(Box<str>);
+pub struct PackedNotes(Box<[ArcIntern<Note>]>);
+
+#[derive(PartialEq, Eq, Hash)]
+struct Note {
+    name: ArcIntern<String>,
+    text: Box<str>,
+}
 
 impl PackedNotes {
     pub fn is_empty(&self) -> bool {
@@ -29,14 +35,7 @@ impl PackedNotes {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        let mut rest = &*self.0;
-        let mut next = move || {
-            let (length, tail) = rest.split_once(':')?;
-            let (text, tail) = tail.split_at(length.parse().expect("`from` has written it"));
-            rest = tail;
-            Some(text)
-        };
-        std::iter::from_fn(move || next().zip(next()))
+        self.0.iter().map(|note| (note.name.as_str(), &*note.text))
     }
 
     pub fn unpack(&self) -> Notes {
@@ -46,19 +45,14 @@ impl PackedNotes {
 
 impl From<Notes> for PackedNotes {
     fn from(notes: Notes) -> PackedNotes {
-        let mut packed = String::new();
-        for text in notes.iter().flat_map(|(name, note)| [name, note]) {
-            write!(packed, "{}:{text}", text.len()).expect("a string takes any text");
-        }
-        // A copy, since an allocator need not give back what a shrunken buffer has spare.
-        PackedNotes(packed.as_str().into())
+        let note = |(name, text): (String, String)| Note { name: name.into(), text: text.into() };
+        PackedNotes(notes.into_iter().map(note).map(ArcIntern::new).collect())
     }
 }
 
 impl Serialize for PackedNotes {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        // MessagePack gives a map's length first.
-        serializer.collect_map(Vec::from_iter(self.iter()))
+        serializer.collect_map(self.iter())
     }
 }
 

@@ -10,7 +10,7 @@ use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::{EntryPayload, LogIdOptionExt, RaftSnapshotBuilder};
 use tpucache_core::catalog::{Catalog, Change, Image, Outcome, Turnover};
 
-use super::snapshot::{Snapshots, decode_catalog, encode_snapshot};
+use super::snapshot::{Snapshots, decode_catalog};
 use super::{Log, LogEntry, LogId, Membership, Snapshot, SnapshotMeta, Types};
 use crate::node::blocking;
 use crate::replica::Replica;
@@ -181,10 +181,6 @@ impl RaftSnapshotBuilder<Types> for Builder {
 
     async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
         let Builder { snapshots, position, image } = self.clone();
-        blocking(move || {
-            let snapshot = encode_snapshot(position, &image)?;
-            snapshots.save(&snapshot).map(|()| snapshot)
-        })
-        .await
+        blocking(move || snapshots.build(position, &image)).await
     }
 }

@@ -52,10 +52,18 @@ impl Snapshots {
         }
         Ok(())
     }
+
+    /// Encodes a snapshot and saves it.
+    pub fn build(&self, meta: SnapshotMeta, image: &Image) -> io::Result<Snapshot> {
+        // A buffer that doubled as it filled would be the peak of a big node's memory.
+        let last = self.path.metadata().map_or(0, |file| file.len() as usize);
+        let snapshot = encode(meta, image, Vec::with_capacity(last + last / 2))?;
+        self.save(&snapshot).map(|()| snapshot)
+    }
 }
 
-pub fn encode_snapshot(meta: SnapshotMeta, image: &Image) -> io::Result<Snapshot> {
-    let mut encoder = zstd::Encoder::new(Vec::new(), 1)?;
+fn encode(meta: SnapshotMeta, image: &Image, buffer: Vec<u8>) -> io::Result<Snapshot> {
+    let mut encoder = zstd::Encoder::new(buffer, 1)?;
     encoder.include_checksum(true)?;
     let mut writer = BufWriter::new(encoder);
     rmp_serde::encode::write_named(&mut writer, &meta).map_err(io::Error::other)?;
@@ -67,10 +75,9 @@ pub fn encode_snapshot(meta: SnapshotMeta, image: &Image) -> io::Result<Snapshot
 pub fn encode_origin(founder: NodeId, catalog: &Catalog) -> io::Result<Snapshot> {
     let origin = Some(LogId::new(RaftLeaderId::new(0, founder), 0));
     let voters = openraft::Membership::new_with_defaults(vec![BTreeSet::from([founder])], []);
-    encode_snapshot(
-        SnapshotMeta { last_log_id: origin, last_membership: Membership::new(origin, voters) },
-        &catalog.into(),
-    )
+    let meta =
+        SnapshotMeta { last_log_id: origin, last_membership: Membership::new(origin, voters) };
+    encode(meta, &catalog.into(), Vec::new())
 }
 
 pub fn decode_catalog(bytes: &[u8]) -> io::Result<Catalog> {

@@ -69,18 +69,19 @@ impl AsFd for BlobFile {
 pub(super) struct Stamp {
     inode: u64,
     size: u64,
-    modified: (i64, i64),
-    changed: (i64, i64),
+    modified_ns: i64,
+    changed_ns: i64,
 }
 
 impl Stamp {
     pub fn of(file: &File) -> io::Result<Stamp> {
         let stat = file.metadata()?;
+        let in_ns = |seconds: i64, rest| seconds.wrapping_mul(1_000_000_000).wrapping_add(rest);
         Ok(Stamp {
             inode: stat.ino(),
             size: stat.size(),
-            modified: (stat.mtime(), stat.mtime_nsec()),
-            changed: (stat.ctime(), stat.ctime_nsec()),
+            modified_ns: in_ns(stat.mtime(), stat.mtime_nsec()),
+            changed_ns: in_ns(stat.ctime(), stat.ctime_nsec()),
         })
     }
 }
