@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use tpucache_core::notes::COMPILE_SECONDS;
 use tpucache_core::{Error, Result};
 
-use crate::{Claim, Client, Declined, Executable, Key, Lease, PutOptions, Value, Wait};
+use crate::{Claim, Client, Declined, Executable, Key, PutOptions, Value, Wait};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3600);
 /// After a compile this long, a cache that failed before it is worth another try.
@@ -125,7 +125,9 @@ impl Client {
                 if took >= store_after { self.store(key, &value, took).await } else { None };
             let winner = match created {
                 Some(true) => {
-                    lease.take().into_iter().for_each(Lease::forget);
+                    if let Some(lease) = lease.take() {
+                        lease.forget();
+                    }
                     None
                 }
                 // All run the same bytes, those of the worker that was first.

@@ -1,5 +1,6 @@
 //! What goes into the cache and what comes out.
 
+use std::fmt::Display;
 use std::fs::File;
 use std::io;
 use std::mem::MaybeUninit;
@@ -7,6 +8,9 @@ use std::os::unix::fs::FileExt;
 
 use bytes::Bytes;
 use tpucache_core::{Digest, Error, Notes, Programs, Result, Uid};
+
+/// So much of a copy is still in the processor's cache when it is hashed.
+const STRETCH_BYTES: usize = 512 << 10;
 
 /// The programs of an entry. Plain bytes make an entry of one.
 #[derive(Clone, Debug)]
@@ -52,10 +56,11 @@ pub struct Found {
 }
 
 impl Found {
-    /// Checks a copy of the executable against the digest in the catalog.
-    pub fn verify(&self, copy: &[u8]) -> Result<()> {
-        let intact = copy.len() == self.executable.size()
-            && (copy.is_empty() || Digest::of(copy) == self.digest);
+    /// [`Executable::fill`], with a check of the copy against the digest in the catalog.
+    pub fn fill_verified(&self, buffer: &mut [MaybeUninit<u8>]) -> Result<()> {
+        let mut hasher = blake3::Hasher::new();
+        self.executable.fill_and_show(buffer, |stretch| _ = hasher.update(stretch))?;
+        let intact = buffer.is_empty() || Digest::from(hasher.finalize()) == self.digest;
         if intact { Ok(()) } else { Err(damaged()) }
     }
 }
@@ -83,42 +88,46 @@ impl Executable {
         }
     }
 
-    /// Fills a buffer of exactly [`size`](Self::size) bytes.
-    pub fn copy_to(&self, buffer: &mut [u8]) -> Result<()> {
-        match self {
-            Executable::Bytes(bytes) => buffer.copy_from_slice(bytes),
-            Executable::File { file, .. } => file.read_exact_at(buffer, 0).map_err(unreadable)?,
-        }
-        Ok(())
+    /// Fills uncleared memory of exactly [`size`](Self::size) bytes.
+    pub fn fill(&self, buffer: &mut [MaybeUninit<u8>]) -> Result<()> {
+        self.fill_and_show(buffer, |_| ())
     }
 
-    /// Like [`copy_to`](Self::copy_to), for memory that has not been cleared.
-    pub fn fill(&self, mut buffer: &mut [MaybeUninit<u8>]) -> Result<()> {
-        let (file, size) = match self {
-            Executable::Bytes(bytes) => {
-                buffer.write_copy_of_slice(bytes);
-                return Ok(());
-            }
-            Executable::File { file, .. } => (file, buffer.len()),
-        };
-        while !buffer.is_empty() {
-            let offset = (size - buffer.len()) as u64;
-            let read = rustix::io::pread(file, buffer, offset);
-            buffer = match read.map_err(|error| unreadable(error.into()))? {
-                ([], _) => return Err(damaged()),
-                (_, rest) => rest,
+    fn fill_and_show(
+        &self,
+        buffer: &mut [MaybeUninit<u8>],
+        mut show: impl FnMut(&[u8]),
+    ) -> Result<()> {
+        assert_eq!(buffer.len(), self.size(), "the buffer is not of the executable's size");
+        let mut offset = 0;
+        while offset < self.size() {
+            let room = &mut buffer[offset..self.size().min(offset + STRETCH_BYTES)];
+            let stretch = match self {
+                Executable::Bytes(bytes) => {
+                    room.write_copy_of_slice(&bytes[offset..][..room.len()])
+                }
+                Executable::File { file, .. } => {
+                    rustix::io::pread(file, room, offset as u64).map_err(unreadable)?.0
+                }
             };
+            if stretch.is_empty() {
+                return Err(damaged());
+            }
+            show(stretch);
+            offset += stretch.len();
         }
         Ok(())
     }
 
     /// A private copy.
     pub fn into_bytes(self) -> Result<Bytes> {
-        if let Executable::Bytes(bytes) = self {
-            return Ok(bytes);
+        match self {
+            Executable::Bytes(bytes) => Ok(bytes),
+            Executable::File { file, size } => {
+                let mut buffer = vec![0; size];
+                file.read_exact_at(&mut buffer, 0).map(|()| buffer.into()).map_err(unreadable)
+            }
         }
-        let mut buffer = vec![0; self.size()];
-        self.copy_to(&mut buffer).map(|()| buffer.into())
     }
 
     /// Maps the node's file, so that one copy in the page cache serves the whole host.
@@ -132,7 +141,7 @@ impl Executable {
     }
 }
 
-fn unreadable(error: io::Error) -> Error {
+fn unreadable(error: impl Display) -> Error {
     Error::unavailable(format!("cannot read the node's file: {error}"))
 }
 

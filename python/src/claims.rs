@@ -6,7 +6,6 @@ use pyo3::types::{PyBytes, PyTuple};
 use tpucache_client::{self as cache, Notes};
 
 use crate::blocking::block_on;
-use crate::errors::Result;
 use crate::process::PerProcess;
 use crate::values;
 
@@ -45,13 +44,12 @@ impl Found {
 
     /// A private copy. With `verify` it is hashed, and a mismatch raises `Unavailable`.
     #[pyo3(signature = (*, verify=false))]
-    fn read<'py>(&self, py: Python<'py>, verify: bool) -> Result<Bound<'py, PyBytes>> {
-        let copy = values::copy(py, &self.0.executable)?;
-        let bytes = copy.as_bytes();
+    fn read<'py>(&self, py: Python<'py>, verify: bool) -> PyResult<Bound<'py, PyBytes>> {
         if verify {
-            py.detach(|| self.0.verify(bytes))?;
+            values::verified_copy(py, &self.0)
+        } else {
+            values::copy(py, &self.0.executable)
         }
-        Ok(copy)
     }
 }
 

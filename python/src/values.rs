@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyMemoryView};
 use pyo3::{ffi, intern};
 use rustix::mm::{Advice, madvise};
-use tpucache_client::{EntryInfo, Executable, Program, Programs, Value};
+use tpucache_client::{EntryInfo, Executable, Found, Program, Programs, Value};
 
 use crate::arguments::buffer;
 use crate::errors::{Failure, Result, wrong_type};
@@ -64,13 +64,24 @@ pub fn entry_info(py: Python<'_>, info: EntryInfo) -> PyResult<Bound<'_, PyAny>>
     class(py, "EntryInfo")?.call1((info.uid.0, info.proto_keys, info.created, info.durable))
 }
 
-/// Reads a file straight into the new object, without the GIL.
-#[expect(unsafe_code, reason = "PyO3 would first clear the object, which takes as long again")]
 pub fn copy<'py>(py: Python<'py>, executable: &Executable) -> PyResult<Bound<'py, PyBytes>> {
-    if let Executable::Bytes(bytes) = executable {
-        return Ok(PyBytes::new(py, bytes));
+    match executable {
+        Executable::Bytes(bytes) => Ok(PyBytes::new(py, bytes)),
+        Executable::File { size, .. } => filled(py, *size, |room| executable.fill(room)),
     }
-    let size = executable.size();
+}
+
+pub fn verified_copy<'py>(py: Python<'py>, found: &Found) -> PyResult<Bound<'py, PyBytes>> {
+    filled(py, found.executable.size(), |room| found.fill_verified(room))
+}
+
+/// A new object, all of which `fill` must write. It does so without the GIL.
+#[expect(unsafe_code, reason = "PyO3 would first clear the object, which takes as long again")]
+fn filled(
+    py: Python<'_>,
+    size: usize,
+    fill: impl FnOnce(&mut [MaybeUninit<u8>]) -> tpucache_client::Result<()> + Send,
+) -> PyResult<Bound<'_, PyBytes>> {
     // SAFETY: given no source, Python makes an object with room for `size` bytes. Nothing else
     // refers to it yet, and it is returned only once all of them have been written.
     let (object, room) = unsafe {
@@ -79,7 +90,7 @@ pub fn copy<'py>(py: Python<'py>, executable: &Executable) -> PyResult<Bound<'py
         let start = ffi::PyBytes_AsString(object.as_ptr());
         (object, std::slice::from_raw_parts_mut(start.cast::<MaybeUninit<u8>>(), size))
     };
-    py.detach(|| executable.fill(populated(room))).map_err(Failure::from)?;
+    py.detach(|| fill(populated(room))).map_err(Failure::from)?;
     Ok(object.cast_into()?)
 }
 
