@@ -1,9 +1,10 @@
 //! The parts of a running node, which all of its tasks share.
 
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use tokio::sync::watch;
+use tokio::time::{Instant, Interval, MissedTickBehavior};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tpucache_core::contacts::Contacts;
@@ -84,6 +85,15 @@ pub async fn until<T, U>(watched: &watch::Sender<T>, mut pick: impl FnMut(&T) ->
 
 pub fn now() -> Time {
     SystemTime::now().into()
+}
+
+/// Ticks when the wall clock is at a multiple of the period. Waking is most of what an idle leader
+/// does, and this way it wakes once for its own chores and for the pings of all the nodes.
+pub fn beat(period: Duration) -> Interval {
+    let past = Duration::from_millis(now().0 % period.as_millis() as u64);
+    let mut beat = tokio::time::interval_at(Instant::now() + period - past, period);
+    beat.set_missed_tick_behavior(MissedTickBehavior::Skip);
+    beat
 }
 
 pub fn new_request_id() -> RequestId {

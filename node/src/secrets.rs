@@ -16,7 +16,7 @@ use tpucache_core::{Digest, Error};
 use tpucache_proto::{tls, token};
 
 use crate::config::Config;
-use crate::node::{Node, blocking};
+use crate::node::{Node, beat, blocking};
 
 const REREAD_EVERY: Duration = Duration::from_secs(1);
 
@@ -148,9 +148,9 @@ fn read(path: &Path) -> Result<Vec<u8>> {
 
 /// Files that are missing or half written leave the last good ones in force.
 pub async fn rotate(node: Arc<Node>) {
-    let mut complaint = None;
+    let (mut complaint, mut rereads) = (None, beat(REREAD_EVERY));
     while node.config.has_tokens() || node.config.tls_dir.is_some() {
-        tokio::time::sleep(REREAD_EVERY).await;
+        rereads.tick().await;
         let node = node.clone();
         let reread = blocking(move || node.secrets.read(&node.config));
         let error = reread.await.err().map(|error| format!("{error:#}"));

@@ -11,7 +11,7 @@ use rand::seq::IteratorRandom;
 use tpucache_core::Member;
 
 use super::Tenure;
-use crate::node::Node;
+use crate::node::{Node, beat};
 use crate::peer::{self, Purpose};
 
 const ANNOUNCE_AFTER: Duration = Duration::from_millis(50);
@@ -22,7 +22,7 @@ const GREETED_AT_ONCE: usize = 8;
 const SEEDS_EVERY_NTH: u32 = 5;
 
 pub(super) async fn look_for_newer_epochs(node: &Node, tenure: &Tenure) -> Infallible {
-    let mut round = 0_u32;
+    let (mut round, mut rounds) = (0_u32, beat(GREET_EVERY));
     loop {
         let absent = tenure.inspect(|leader| {
             leader
@@ -35,7 +35,7 @@ pub(super) async fn look_for_newer_epochs(node: &Node, tenure: &Tenure) -> Infal
             greet_seeds(node).await;
         }
         round = round.wrapping_add(1);
-        tokio::time::sleep(GREET_EVERY).await;
+        rounds.tick().await;
     }
 }
 

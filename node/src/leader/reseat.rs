@@ -9,6 +9,7 @@ use tpucache_core::NodeId;
 use tpucache_core::leader::Reseating;
 
 use super::Tenure;
+use crate::node::beat;
 use crate::raft::{Consensus, LEASE};
 
 const REPLAN_EVERY: Duration = Duration::from_secs(1);
@@ -17,7 +18,7 @@ const CATCH_UP_WITHIN: Duration = Duration::from_secs(5);
 /// Returns the voter that should lead instead, if it comes to that.
 pub(super) async fn keep_voters(tenure: &Tenure) -> NodeId {
     let consensus = &tenure.consensus;
-    let mut seated = None;
+    let (mut seated, mut replans) = (None, beat(REPLAN_EVERY));
     loop {
         let change = match finish_interrupted_change(consensus).await {
             Ok(()) => {
@@ -37,7 +38,10 @@ pub(super) async fn keep_voters(tenure: &Tenure) -> NodeId {
             .inspect_err(|error| tracing::warn!("cannot change the voters: {error:#}"))
             .unwrap_or(false)
         {
-            drop(tokio::time::timeout(REPLAN_EVERY, tenure.replan.notified()).await);
+            tokio::select! {
+                _ = replans.tick() => {}
+                () = tenure.replan.notified() => {}
+            }
         }
     }
 }

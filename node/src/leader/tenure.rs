@@ -18,7 +18,7 @@ use tpucache_core::leader::{Effect, Leader, Step, Succession, TICK};
 use tpucache_core::uplink::Down;
 use tpucache_core::{Error, Key, Member, NodeId, Result, Time};
 
-use crate::node::{Node, now};
+use crate::node::{Node, beat, now};
 use crate::raft::{Consensus, LEASE, LogId, Vote};
 use crate::replica::Replica;
 use crate::uplink::QUEUE;
@@ -226,8 +226,7 @@ impl Tenure {
     /// Returns why the tenure must end.
     pub(super) async fn keep_time(&self) -> &'static str {
         let mut server = self.consensus.raft.server_metrics();
-        let mut tick = tokio::time::interval(TICK);
-        tick.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        let mut tick = beat(TICK);
         loop {
             tokio::select! {
                 () = self.over.cancelled() => return "the tenure was ended",

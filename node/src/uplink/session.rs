@@ -11,7 +11,7 @@ use tpucache_core::uplink::{Down, PING_EVERY, SILENCE, Up};
 
 use super::search::find_leader;
 use super::{QUEUE, Reply};
-use crate::node::{Node, now};
+use crate::node::{Node, beat};
 use crate::peer::{Link, Reader, Writer, within};
 use crate::transfer;
 
@@ -66,10 +66,7 @@ async fn speak(
     welcomed: oneshot::Receiver<u64>,
 ) -> io::Result<()> {
     let ping = || Up::Ping { room: node.room(), lookups: node.usage.lookups() };
-    // All nodes ping on the second, so that an idle leader wakes once for them all.
-    let past = Duration::from_millis(now().0 % PING_EVERY.as_millis() as u64);
-    let mut pings = tokio::time::interval_at(Instant::now() + PING_EVERY - past, PING_EVERY);
-    pings.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
+    let mut pings = beat(PING_EVERY);
 
     // Holdings are slots of the catalog, so the replica must catch up before they can be told.
     writer.send(&ping()).await?;
