@@ -84,6 +84,12 @@ impl Node {
         self.evict(self.victims(self.store.excess()));
     }
 
+    /// Whether [`tidy`](Self::tidy) has nothing to delete, now or under way.
+    pub fn is_tidy(&self) -> bool {
+        let Keeper { orphans, tidying, .. } = &self.keeper;
+        self.store.excess() == 0 && orphans.lock().is_empty() && !tidying.is_locked()
+    }
+
     /// Sees to it that the disk can take so many bytes. It evicts only if that is enough. Blocks.
     pub fn make_room(&self, size: u64) -> io::Result<()> {
         if self.store.disk()?.shortage(size) == 0 {

@@ -33,7 +33,7 @@ pub const JOB_HEADER: &str = "tpucache-job-bin";
 /// The header of a call whose miss is not to be counted.
 pub const UNCOUNTED_HEADER: &str = "tpucache-uncounted";
 
-/// The size of the pieces in which programs cross gRPC.
+/// The size of the pieces in which programs are uploaded over gRPC.
 pub const PIECE_BYTES: usize = 1 << 20;
 
 /// A connection, with or without TLS.

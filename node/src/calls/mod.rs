@@ -13,7 +13,8 @@ use std::time::Duration;
 
 use tpucache_core::catalog::{Command, Outcome};
 use tpucache_core::uplink::{Answer, Ask};
-use tpucache_core::{Error, RequestId, Result, limits};
+use tpucache_core::{Error, Key, RequestId, Result, limits};
+use tpucache_proto::{request_id, required, v1};
 
 pub use self::read::{InProcess, Opened, Parts};
 pub use self::why::Caller;
@@ -23,6 +24,15 @@ use crate::uplink::{Patience, Reply, unexpected};
 /// Bounds a call even while leaders keep coming and going.
 const ANSWER_WITHIN: Duration = Duration::from_secs(9);
 const CONSULT_WITHIN: Duration = Duration::from_secs(1);
+
+/// A request that brings no id is not going to be retried, so any will do.
+pub fn id(given: &[u8]) -> Result<RequestId> {
+    Ok(request_id(given)?.unwrap_or_else(new_request_id))
+}
+
+pub fn key(key: Option<v1::Key>) -> Result<Key> {
+    required(key, "key")?.try_into()
+}
 
 impl Node {
     /// Asks the leader something that has one answer.

@@ -9,10 +9,9 @@ use tpucache_core::catalog::{Command, Outcome};
 use tpucache_core::uplink::{Answer, Ask};
 use tpucache_core::{Entry, Error, Key, Locator, Notes, Programs, RequestId, Result, Uid, limits};
 use tpucache_proto::v1::{PutHeader, PutResponse};
-use tpucache_proto::{request_id, required};
 
 use super::receive::{Received, check_fits, receive};
-use super::reused_id;
+use super::{id, key, reused_id};
 use crate::node::{Node, blocking, new_request_id, now};
 use crate::store::disk_error;
 use crate::uplink::{Patience, Reply};
@@ -40,9 +39,9 @@ impl TryFrom<PutHeader> for Put {
 
     fn try_from(header: PutHeader) -> Result<Put> {
         Ok(Put {
-            id: request_id(&header.request_id)?.unwrap_or_else(new_request_id),
+            id: id(&header.request_id)?,
             sizes: header.sizes(),
-            key: required(header.key, "key")?.try_into()?,
+            key: key(header.key)?,
             notes: header.notes,
             replaces: (header.replaces != 0).then_some(Uid(header.replaces)),
             wait: !header.no_wait,
@@ -146,15 +145,20 @@ impl Node {
         let synced = sync.await.unwrap_or_else(|error| Err(error.into()));
         // Only an entry that was made may push others out.
         let created = outcome == Ok(Outcome::Created(uid));
-        blocking(move || {
-            if created {
-                self.tidy();
-            }
+        if created && self.is_tidy() {
             drop(holds);
-            entry.blobs().for_each(|blob| self.remove_if_orphan(blob.digest));
-            self.tidy();
-        })
-        .await;
+            self.report_holdings();
+        } else {
+            blocking(move || {
+                if created {
+                    self.tidy();
+                }
+                drop(holds);
+                entry.blobs().for_each(|blob| self.remove_if_orphan(blob.digest));
+                self.tidy();
+            })
+            .await;
+        }
         synced.map_err(disk_error).and(outcome)
     }
 

@@ -5,7 +5,8 @@ use std::io;
 
 use tokio::sync::oneshot;
 
-const START_AFTER: usize = 4 << 20;
+const EAGERLY_AFTER: usize = 4 << 20;
+const LAZILY_AFTER: usize = MOST_UNSYNCED / 2;
 /// The writer waits for a disk that falls this far behind, since the Raft log shares that disk.
 const MOST_UNSYNCED: usize = 256 << 20;
 
@@ -25,7 +26,8 @@ impl Writeback {
             self.under_way = None;
             ended?;
         }
-        let is_due = self.eager && self.under_way.is_none() && self.written >= START_AFTER;
+        let start_after = if self.eager { EAGERLY_AFTER } else { LAZILY_AFTER };
+        let is_due = self.under_way.is_none() && self.written >= start_after;
         if is_due || self.written >= MOST_UNSYNCED {
             self.wait()?;
             let ((done, ended), file) = (oneshot::channel(), file.try_clone()?);

@@ -9,9 +9,8 @@ use tpucache_proto::v1::claim_request::Step;
 use tpucache_proto::v1::claim_response::{self as wire, Granted, LetGo};
 use tpucache_proto::v1::{ClaimRequest, ClaimResponse};
 
-use super::service::key;
 use super::{Responder, first};
-use crate::calls::{Caller, Parts};
+use crate::calls::{Caller, Parts, key};
 use crate::node::{Node, new_request_id};
 use crate::uplink::{Patience, unexpected};
 

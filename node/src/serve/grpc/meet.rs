@@ -12,8 +12,8 @@ use tpucache_proto::v1::meet_request::Step;
 use tpucache_proto::v1::meet_response::{Event, Run, Waiting};
 use tpucache_proto::v1::{MeetRequest, MeetResponse};
 
-use super::service::id;
 use super::{Responder, first};
+use crate::calls::id;
 use crate::node::Node;
 use crate::uplink::{Patience, unexpected};
 

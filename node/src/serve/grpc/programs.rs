@@ -5,9 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::{Stream, StreamExt, stream};
 use tonic::Streaming;
-use tpucache_core::chunks::CHUNK_BYTES;
 use tpucache_core::{Error, Result};
-use tpucache_proto::PIECE_BYTES;
 use tpucache_proto::v1::{GetResponse, PutRequest, get_response, put_request};
 
 use super::{Responder, broken};
@@ -15,6 +13,9 @@ use crate::calls::Opened;
 use crate::node::{Node, blocking};
 use crate::serve::turns::Turn;
 use crate::store::disk_error;
+
+/// A download that is not being read keeps four messages in memory.
+const CHUNKS_PER_MESSAGE: usize = 2;
 
 /// The data after a put's header. Its turn counts as idle only while the worker is waited for.
 pub(super) fn upload(
@@ -45,10 +46,10 @@ pub(super) async fn send_program(
     }
     node.usage.hit(&opened.entry);
     for file in Vec::from_iter(opened.files().cloned()) {
-        let (chunks, per_piece) = (file.outline.chunks(), PIECE_BYTES / CHUNK_BYTES);
-        for start in (0..chunks).step_by(per_piece) {
-            let reader = file.clone();
-            let piece = blocking(move || reader.read(start..chunks.min(start + per_piece))).await;
+        let chunks = file.outline.chunks();
+        for start in (0..chunks).step_by(CHUNKS_PER_MESSAGE) {
+            let (reader, end) = (file.clone(), chunks.min(start + CHUNKS_PER_MESSAGE));
+            let piece = blocking(move || reader.read(start..end)).await;
             let piece = piece
                 .inspect_err(|error| node.store.discard(file.blob().digest, error))
                 .map_err(disk_error)?;

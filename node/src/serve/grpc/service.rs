@@ -8,16 +8,16 @@ use tonic::{Request, Response, Status, Streaming};
 use tpucache_core::catalog::Command;
 use tpucache_core::uplink::{Answer, Ask};
 use tpucache_core::why::About;
-use tpucache_core::{Error, Key, Locator, ProgramRef, RequestId, Result, limits};
+use tpucache_core::{Error, Locator, ProgramRef, Result, limits};
 use tpucache_proto::local::INLINE_BYTES;
 use tpucache_proto::v1::cache_server::Cache;
 use tpucache_proto::v1::{self, put_request, remove_request, why_request};
-use tpucache_proto::{request_id, required, status};
+use tpucache_proto::{required, status};
 
 use super::programs::{send_program, upload};
 use super::{Responses, caller, claim, first, line, meet, respond};
-use crate::calls::Parts;
-use crate::node::{Node, new_request_id, now};
+use crate::calls::{Parts, id, key};
+use crate::node::{Node, now};
 use crate::recovery;
 use crate::serve::turns::Turns;
 use crate::uplink::Patience;
@@ -48,14 +48,6 @@ impl Service {
 
 async fn reply<T>(call: impl Future<Output = Result<T>>) -> Reply<T> {
     call.await.map(Response::new).map_err(status::encode)
-}
-
-pub(super) fn id(given: &[u8]) -> Result<RequestId> {
-    Ok(request_id(given)?.unwrap_or_else(new_request_id))
-}
-
-pub(super) fn key(key: Option<v1::Key>) -> Result<Key> {
-    required(key, "key")?.try_into()
 }
 
 #[tonic::async_trait]
