@@ -23,6 +23,7 @@ def empty_slice(scratch: Path) -> Iterator[Row]:
     """
     file = outside.tpu_executable("gpt2", "v5e:4x8")
     executable = file.read_bytes()
+    outside.seaweedfs()  # The host that runs it could not install it.
 
     def from_s3() -> float:
         slowest = max(map(float, ask_all(readers, "get")))

@@ -25,7 +25,7 @@ def jax_warm_start(scratch: Path) -> Iterator[Row]:
     """A new process makes the small GPT step ready to run (`workload/warm_start.py`), from its
     host's node or from a local directory with zstd. This is a CPU executable, since a TPU's loads
     only on a TPU. Tracing includes lowering, loading is XLA's `deserialize_executable`, and
-    fetching is all else in `compile()`, the cache key included. The medians of 9 turns, and
+    fetching is all else in `compile()`, the cache key included. The medians of 21 turns, and
     their sum.
     """
 
@@ -45,7 +45,7 @@ def jax_warm_start(scratch: Path) -> Iterator[Row]:
         caches = [(cluster.voters()[-1], jax_with_zstd()), (None, directory)]
         in_parallel(lambda cache: start(*cache), caches)
         starts = (functools.partial(warm_start, *cache) for cache in caches)
-        ours, theirs = map(medians, in_turns(*starts, turns=9))
+        ours, theirs = map(medians, in_turns(*starts, turns=21))
     peer = functools.partial(Peer, "JAX's cache directory")
     yield Row("warm start of the GPT step", sum(ours), "seconds", peer(sum(theirs)), TimesFaster(1))
     for phase, our, their in zip(PHASES, ours, theirs, strict=True):

@@ -8,10 +8,10 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-import outside
 import tpucache
 from harness import Cluster, Worker, free_address, wait_until
 
+from .cpu_entry import cpu_entry
 from .peers import Etcd
 from .row import Benchmark, Peer, Row, TimesFaster, WithinTimes
 from .timing import in_turns, interleaved, medians, seconds_of
@@ -24,12 +24,13 @@ COMPILES = 16
 
 
 def lease(scratch: Path) -> Iterator[Row]:
-    """`get_or_compile` of a new key on three nodes, whose compile returns 6 KB of new bytes.
-    etcd has three members on the same disk, and gets two puts of 32 bytes through grpcio. Both
-    sync. The first figure is the median call, over 15 turns of 50. The second is the mean of those
-    turns, with the wait until every blob has its second copy, which the call itself leaves behind.
+    """`get_or_compile` of a new key on three nodes, whose compile returns a new number and 6 KB of
+    a CPU executable. etcd has three members on the same disk, and gets two puts of 32 bytes through
+    grpcio. Both sync. The first figure is the median call, over 15 turns of 50. The second is the
+    mean of those turns, with the wait until every blob has its second copy, which the call itself
+    leaves behind.
     """
-    executable, numbers = outside.tpu_executable().read_bytes()[:6000], fresh_numbers()
+    executable, numbers = cpu_entry().executable[:6000], fresh_numbers()
 
     def miss_and_commit(cache: tpucache.Client) -> None:
         number = next(numbers)

@@ -8,21 +8,21 @@ import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import outside
 from harness import Cluster, Process
 
+from .cpu_entry import cpu_entry
 from .peers import Valkey
 from .row import Benchmark, Peer, Row, Under, WithinTimes
 from .timing import in_turns, medians, seconds_of
 
 
 def big_programs(scratch: Path) -> Iterator[Row]:
-    """The 42 MB executable is repeated up to each size. It is `put` on one of three nodes, second
-    copy included, and the node that is left without it calls `view`, over loopback. Memory is the
-    highest `RssAnon` of any node, sampled every 5 ms. Each size has a cluster of its own. Linear
-    is taken as within 12 times, and flat as within 1.5. The median of 3 turns.
+    """A CPU executable is repeated up to each size. It is `put` on one of three nodes, second copy
+    included, and the node that is left without it calls `view`, over loopback. Memory is the
+    highest `RssAnon` of any node, sampled every 5 ms. Each size has a cluster of its own. Linear is
+    taken as within 12 times, and flat as within 1.5. The median of 3 turns.
     """
-    executable = outside.tpu_executable().read_bytes()
+    executable = cpu_entry().executable
 
     def spread(size: int) -> tuple[float, float, float]:
         value = (executable * (size // len(executable) + 1))[:size]

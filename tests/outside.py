@@ -73,6 +73,11 @@ def add_wheel(python: Path, wheel: Path) -> None:
     _installed(f"{python.parents[1].name}/wheel", contents, install)
 
 
+def seaweedfs() -> Path:
+    """The program of a real S3 server."""
+    return conda("seaweedfs", "seaweedfs=4.18") / "bin/weed"
+
+
 def libtpu() -> Path:
     """libtpu.so, off every import path: it is for workload/without_network.sh alone to load."""
     return pip_folder("libtpu", LIBTPU) / "libtpu/libtpu.so"

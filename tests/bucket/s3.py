@@ -65,7 +65,7 @@ class S3Server:
             **{f"{part}.port": free_port() for part in ("master", "volume", "filer")},
             **{f"{part}.port.grpc": port for part, port in self._grpc_ports.items()},
         }
-        weed = outside.conda("seaweedfs", "seaweedfs=4.18") / "bin/weed"
+        weed = outside.seaweedfs()
         return [str(weed), "server", *(f"-{name}={value}" for name, value in options.items())]
 
     @staticmethod
