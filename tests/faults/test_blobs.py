@@ -71,6 +71,19 @@ def test_a_put_is_not_turned_away_for_a_spoilt_blob_that_nobody_has_read(node, d
     assert cache.get("step") == VALUE
 
 
+@pytest.mark.parametrize("damage", [altered, truncated])
+def test_a_verified_read_refuses_a_blob_that_was_spoilt_after_it_was_found(node, damage):
+    value = program("step", 3 * MIB + 1)
+    node.client().put("step", value)
+    found = node.client().find("step")
+    assert found.read(verify=True) == value
+
+    damage(blob_of(node, value))
+
+    with pytest.raises(tpucache.Unavailable):
+        found.read(verify=True)
+
+
 def test_stray_files_and_lost_and_found_are_neither_served_nor_counted_nor_deleted(cluster):
     node = cluster.define("--capacity", "2MiB")
     Disk(cluster, node)
