@@ -28,21 +28,24 @@ def update(docs: Path, new: Results, sections: Sections) -> None:
     """Rewrite the page with these results. The other benchmarks keep those of their last run."""
     benchmarks = {name: each for section in sections.values() for name, each in section.items()}
     figures, page = docs / "performance.json", docs / "performance.md"
-    known = (_load(figures.read_text()) if figures.exists() else {}) | new
+    lines = json.loads(figures.read_text()) if figures.exists() else []
+    known = _load(lines) | new
     results = {name: known[name] for name in benchmarks if name in known}
-    figures.write_text(_dump(results))
+    machines = {line["benchmark"]: line["machine"] for line in lines}
+    machines |= dict.fromkeys(new, _machine())
+    figures.write_text(_dump(results, machines))
     blocks = {
         "headline": _headline(results, docs),
         "peers": _beside_peers(results, docs),
         "tables": "\n\n".join(_tables(results, sections)),
-        "machine": _machine(),
+        "machine": "\n".join(_machines({name: machines[name] for name in results})),
         "methods": "\n".join(_method(name, benchmarks[name]) for name in results),
     }
     text = BLOCK.sub(lambda at: f"{at[1]}\n{blocks[at[2]]}\n\n{at[3]}", page.read_text())
     page.write_text(text)
 
 
-def _dump(results: Results) -> str:
+def _dump(results: Results, machines: Mapping[str, str]) -> str:
     def fields(row: Row) -> dict[str, Any]:
         targets = {"must": row.must, "goal": row.goal}
         return dataclasses.asdict(row) | {
@@ -50,13 +53,17 @@ def _dump(results: Results) -> str:
             for name, target in targets.items()
         }
 
-    lines = [{"benchmark": name, **fields(row)} for name in results for row in results[name]]
+    lines = [
+        {"benchmark": name, **fields(row), "machine": machines[name]}
+        for name in results
+        for row in results[name]
+    ]
     return "[\n" + ",\n".join(map(json.dumps, lines)) + "\n]\n"
 
 
-def _load(text: str) -> Results:
+def _load(lines: list[dict[str, Any]]) -> Results:
     results: Results = {}
-    for line in json.loads(text):
+    for line in lines:
         peer = line["peer"] and Peer(**line["peer"])
         must, goal = (it and TARGETS[it[0]](*it[1:]) for it in (line["must"], line["goal"]))
         row = Row(line["what"], line["figure"], line["unit"], peer, must, goal)
@@ -123,10 +130,18 @@ def _tables(results: Results, sections: Sections) -> Iterator[str]:
 
 
 def _method(name: str, benchmark: Benchmark) -> str:
-    words = " ".join((inspect.getdoc(benchmark) or "").split())
-    return textwrap.fill(
-        f"- `{name}`: {words}", 100, subsequent_indent="  ", break_on_hyphens=False
-    )
+    return _item(f"`{name}`: {' '.join((inspect.getdoc(benchmark) or '').split())}")
+
+
+def _machines(machines: Mapping[str, str]) -> Iterator[str]:
+    for machine in dict.fromkeys(machines.values()):
+        names = [f"`{name}`" for name in machines if machines[name] == machine]
+        ran = "every benchmark" if len(names) == len(machines) else ", ".join(names)
+        yield _item(f"A machine with {machine} ran {ran}.")
+
+
+def _item(text: str) -> str:
+    return textwrap.fill(f"- {text}", 100, subsequent_indent="  ", break_on_hyphens=False)
 
 
 def _machine() -> str:
@@ -134,8 +149,8 @@ def _machine() -> str:
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
     congestion = Path("/proc/sys/net/ipv4/tcp_congestion_control").read_text().strip()
     return (
-        f"The machine has {len(os.sched_getaffinity(0))} cores of "
+        f"{len(os.sched_getaffinity(0))} cores of "
         f"{model[1] if model else platform.machine()}, {memory:.0f} GiB of memory, "
-        f"Linux {platform.release().split('-')[0]} with TCP {congestion}, "
-        f"and Python {platform.python_version()}."
+        f"Linux {platform.release().split('-')[0]} with TCP {congestion} "
+        f"and Python {platform.python_version()}"
     )

@@ -46,6 +46,16 @@ def test_a_run_of_one_benchmark_keeps_the_figures_of_the_others(write):
     assert write({"hit": [HIT]}) == whole
 
 
+def test_a_figure_stays_with_the_machine_that_measured_it(write, monkeypatch):
+    monkeypatch.setattr(manual, "_machine", lambda: "2 cores")
+    assert "with 2 cores ran every benchmark." in write({"fan-out": [FAN_OUT], "hit": [HIT]})
+
+    monkeypatch.setattr(manual, "_machine", lambda: "8 cores")
+    page = write({"hit": [HIT]})
+
+    assert "with 2 cores ran `fan-out`." in page and "with 8 cores ran `hit`." in page
+
+
 def test_the_charts_are_well_formed_and_show_the_figures(write, tmp_path):
     write({"fan-out": [FAN_OUT], "hit": [HIT]})
 
