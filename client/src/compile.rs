@@ -34,9 +34,21 @@ impl Client {
         compile: impl FnOnce() -> F,
         timeout: Option<Duration>,
     ) -> Result<Executable, E> {
+        self.read_or_compile(key, Ok, compile, timeout).await
+    }
+
+    /// [`get_or_compile`](Self::get_or_compile), and then `read`, such as
+    /// [`Executable::into_bytes`]. If that fails on the node's file, it warns and compiles.
+    pub async fn read_or_compile<T, E: From<Error>, F: Future<Output = Result<Value, E>>>(
+        &self,
+        key: &Key,
+        read: impl Fn(Executable) -> Result<T>,
+        compile: impl FnOnce() -> F,
+        timeout: Option<Duration>,
+    ) -> Result<T, E> {
         let client = self.impatient();
         let claim = client.claim(key, waiting(timeout.unwrap_or(DEFAULT_TIMEOUT)), |_| ()).await;
-        client.settle(key, claim, compile).await
+        client.settle(key, claim, read, compile).await
     }
 
     /// The values of all the keys, in order. `compile` is given the index of a key.
@@ -78,10 +90,8 @@ impl Client {
                     let out_of_patience =
                         matches!(claim, Ok(Claim::Declined(Declined::Timeout { .. })));
                     // Copied at once, or a long list would hold a descriptor for each key.
-                    values[index] = client
-                        .settle(&keys[index], claim, || compile(index))
-                        .await?
-                        .into_bytes()?;
+                    let (key, read) = (&keys[index], Executable::into_bytes);
+                    values[index] = client.settle(key, claim, read, || compile(index)).await?;
                     (busy_in_a_row, idle_since) =
                         (0, if out_of_patience { idle_since } else { Instant::now() });
                 }
@@ -90,15 +100,22 @@ impl Client {
         Ok(values)
     }
 
-    async fn settle<E: From<Error>, F: Future<Output = Result<Value, E>>>(
+    async fn settle<T, E: From<Error>, F: Future<Output = Result<Value, E>>>(
         &self,
         key: &Key,
         claim: Result<Claim>,
+        read: impl Fn(Executable) -> Result<T>,
         compile: impl FnOnce() -> F,
-    ) -> Result<Executable, E> {
+    ) -> Result<T, E> {
         let (mut lease, mut store_after) = (None, Duration::ZERO);
         match claim {
-            Ok(Claim::Found(found)) => return Ok(found.executable),
+            Ok(Claim::Found(found)) => match read(found.executable) {
+                Ok(value) => return Ok(value),
+                Err(error) => {
+                    self.warn_once(&error.to_string());
+                    store_after = Duration::MAX;
+                }
+            },
             Ok(Claim::Lease(granted)) => lease = Some(granted),
             Ok(Claim::Declined(Declined::Timeout { holder })) => {
                 self.warn(&format!(
@@ -134,7 +151,8 @@ impl Client {
                 Some(false) => self.find(key).await.ok().flatten(),
                 None => None,
             };
-            Ok(winner.map_or_else(|| value.into_first(), |found| found.executable))
+            let theirs = winner.and_then(|found| read(found.executable).ok());
+            Ok(theirs.map_or_else(|| read(value.into_first()), Ok)?)
         };
         let outcome = Box::pin(outcome).await;
         if let Some(lease) = lease {

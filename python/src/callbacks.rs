@@ -10,7 +10,7 @@ use tpucache_client::{Meeting, Value};
 
 use crate::arguments::{buffer, callable, items};
 use crate::client::Client;
-use crate::errors::Result;
+use crate::errors::{Failure, Result};
 use crate::{key, values};
 
 pub fn get_or_compile<'py>(
@@ -20,10 +20,14 @@ pub fn get_or_compile<'py>(
     timeout: Duration,
 ) -> Result<Bound<'py, PyBytes>> {
     let (py, key, compile) = (key.py(), key::key(key)?, callable("compile", compile)?);
-    let executable = client.run(py, async |cache| {
-        cache.get_or_compile(&key, async || compiled(&compile), Some(timeout)).await
+    let read = |executable| match Python::attach(|py| values::copy(py, &executable).map(Py::from)) {
+        Err(Failure::Cache(unreadable)) => Err(unreadable),
+        copy => Ok(copy),
+    };
+    let copy = client.run(py, async |cache| {
+        cache.read_or_compile(&key, read, async || compiled(&compile), Some(timeout)).await
     })?;
-    Ok(values::copy(py, &executable)?)
+    Ok(copy?.into_bound(py))
 }
 
 pub fn get_or_compile_all<'py>(

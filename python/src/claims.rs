@@ -6,6 +6,7 @@ use pyo3::types::{PyBytes, PyTuple};
 use tpucache_client::{self as cache, Notes};
 
 use crate::blocking::block_on;
+use crate::errors::Result;
 use crate::process::PerProcess;
 use crate::values;
 
@@ -44,7 +45,7 @@ impl Found {
 
     /// A private copy. With `verify` it is hashed, and a mismatch raises `Unavailable`.
     #[pyo3(signature = (*, verify=false))]
-    fn read<'py>(&self, py: Python<'py>, verify: bool) -> PyResult<Bound<'py, PyBytes>> {
+    fn read<'py>(&self, py: Python<'py>, verify: bool) -> Result<Bound<'py, PyBytes>> {
         if verify {
             values::verified_copy(py, &self.0)
         } else {

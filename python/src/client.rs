@@ -49,7 +49,7 @@ impl Client {
 
     /// The key's value, or None.
     fn get<'py>(&self, py: Python<'py>, key: Any) -> Result<Option<Bound<'py, PyBytes>>> {
-        Ok(self.find(py, key)?.map(|found| values::copy(py, &found.0.executable)).transpose()?)
+        self.find(py, key)?.map(|found| values::copy(py, &found.0.executable)).transpose()
     }
 
     /// A read-only view of the key's value, mapped from the node's file, or None.

@@ -11,7 +11,7 @@ use rustix::mm::{Advice, madvise};
 use tpucache_client::{EntryInfo, Executable, Found, Program, Programs, Value};
 
 use crate::arguments::buffer;
-use crate::errors::{Failure, Result, wrong_type};
+use crate::errors::{Result, wrong_type};
 
 fn class<'py>(py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {
     py.import(intern!(py, "tpucache._values"))?.getattr(name)
@@ -64,14 +64,14 @@ pub fn entry_info(py: Python<'_>, info: EntryInfo) -> PyResult<Bound<'_, PyAny>>
     class(py, "EntryInfo")?.call1((info.uid.0, info.proto_keys, info.created, info.durable))
 }
 
-pub fn copy<'py>(py: Python<'py>, executable: &Executable) -> PyResult<Bound<'py, PyBytes>> {
+pub fn copy<'py>(py: Python<'py>, executable: &Executable) -> Result<Bound<'py, PyBytes>> {
     match executable {
         Executable::Bytes(bytes) => Ok(PyBytes::new(py, bytes)),
         Executable::File { size, .. } => filled(py, *size, |room| executable.fill(room)),
     }
 }
 
-pub fn verified_copy<'py>(py: Python<'py>, found: &Found) -> PyResult<Bound<'py, PyBytes>> {
+pub fn verified_copy<'py>(py: Python<'py>, found: &Found) -> Result<Bound<'py, PyBytes>> {
     filled(py, found.executable.size(), |room| found.fill_verified(room))
 }
 
@@ -81,7 +81,7 @@ fn filled(
     py: Python<'_>,
     size: usize,
     fill: impl FnOnce(&mut [MaybeUninit<u8>]) -> tpucache_client::Result<()> + Send,
-) -> PyResult<Bound<'_, PyBytes>> {
+) -> Result<Bound<'_, PyBytes>> {
     // SAFETY: given no source, Python makes an object with room for `size` bytes. Nothing else
     // refers to it yet, and it is returned only once all of them have been written.
     let (object, room) = unsafe {
@@ -90,8 +90,8 @@ fn filled(
         let start = ffi::PyBytes_AsString(object.as_ptr());
         (object, std::slice::from_raw_parts_mut(start.cast::<MaybeUninit<u8>>(), size))
     };
-    py.detach(|| fill(populated(room))).map_err(Failure::from)?;
-    Ok(object.cast_into()?)
+    py.detach(|| fill(populated(room)))?;
+    Ok(object.cast_into().map_err(PyErr::from)?)
 }
 
 /// Most of the time of a copy into fresh memory goes to its page faults. This takes them at once.

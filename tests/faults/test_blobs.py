@@ -1,6 +1,9 @@
 """Blobs that are spoilt, files that are not the node's, and a capacity that has shrunk."""
 
+import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -82,6 +85,26 @@ def test_a_verified_read_refuses_a_blob_that_was_spoilt_after_it_was_found(node,
 
     with pytest.raises(tpucache.Unavailable):
         found.read(verify=True)
+
+
+@pytest.mark.parametrize(
+    "call", ["get_or_compile('step', compile)", "get_or_compile_all({'step': compile})['step']"]
+)
+def test_a_hit_that_the_disk_fails_to_read_for_the_worker_is_compiled(node, call):
+    node.client().put("step", VALUE)
+    strace = ["strace", "--follow-forks", "--output=/dev/null", "--inject=pread64:error=EIO"]
+    script = f"import tpucache; compile = lambda: b'own'; print(tpucache.Client().{call})"
+
+    worker = subprocess.run(
+        [*strace, f"--trace-path={blob_of(node, VALUE)}", sys.executable, "-c", script],
+        env=os.environ | node.client_env,
+        capture_output=True,
+        text=True,
+        timeout=60,
+    )
+
+    assert worker.stdout == "b'own'\n", worker.stderr
+    assert "compiling without the cache: cannot read the node's file" in worker.stderr
 
 
 def test_stray_files_and_lost_and_found_are_neither_served_nor_counted_nor_deleted(cluster):
