@@ -84,7 +84,11 @@ impl Connection {
             }
             match parse(&self.buffer[..filled])? {
                 Parsed::Whole(message) => return Ok((message, descriptor)),
-                Parsed::Needs(bytes) => self.buffer.resize(bytes.max(self.buffer.len()), 0),
+                // The buffer grows with what has come, since a length costs its sender nothing.
+                Parsed::Needs(bytes) if filled == self.buffer.len() => {
+                    self.buffer.resize(bytes.min(filled * 2), 0);
+                }
+                Parsed::Needs(_) => {}
             }
         }
     }
