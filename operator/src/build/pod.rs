@@ -13,6 +13,8 @@ use crate::settings::Settings;
 
 /// A preempted pod has no more, and a node needs ten to hand over.
 const GRACE_SECONDS: u32 = 15;
+/// A node serves on while the hosts take it out of their routes to the Services.
+const UNROUTE_SECONDS: u32 = 3;
 
 /// The pod of a node. `bucket_secret` is a digest, so that a change to that Secret is rolled out.
 pub(super) fn template(
@@ -147,6 +149,7 @@ fn node(cache: &Cache, settings: &Settings, component: Component, how: &Scheduli
     node["startupProbe"] = probe("/readyz", 1, 600);
     node["readinessProbe"] = probe("/readyz", 2, 5);
     node["livenessProbe"] = probe("/healthz", 10, 6);
+    node["lifecycle"] = json!({"preStop": {"sleep": {"seconds": UNROUTE_SECONDS}}});
     let read_only = |name, path| json!({"name": name, "mountPath": path, "readOnly": true});
     node["volumeMounts"] = json!([
         {"name": "data", "mountPath": path::DATA_MOUNT},

@@ -86,6 +86,10 @@ spec:
           value: unix:///var/run/tpucache/socket/tpucache.sock
         image: tpucache:1
         imagePullPolicy: IfNotPresent
+        lifecycle:
+          preStop:
+            sleep:
+              seconds: 3
         livenessProbe:
           failureThreshold: 6
           httpGet:
@@ -308,6 +312,10 @@ spec:
           value: unix:///var/run/tpucache/socket/tpucache.sock
         image: tpucache:1
         imagePullPolicy: IfNotPresent
+        lifecycle:
+          preStop:
+            sleep:
+              seconds: 3
         livenessProbe:
           failureThreshold: 6
           httpGet:

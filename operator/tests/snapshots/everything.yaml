@@ -90,6 +90,10 @@ spec:
             name: keys
         image: tpucache:1
         imagePullPolicy: IfNotPresent
+        lifecycle:
+          preStop:
+            sleep:
+              seconds: 3
         livenessProbe:
           failureThreshold: 6
           httpGet:
@@ -287,6 +291,10 @@ spec:
             name: keys
         image: tpucache:1
         imagePullPolicy: IfNotPresent
+        lifecycle:
+          preStop:
+            sleep:
+              seconds: 3
         livenessProbe:
           failureThreshold: 6
           httpGet:
