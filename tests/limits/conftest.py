@@ -32,7 +32,7 @@ def capped(cluster):
     for node, memory in caps.items():
         assert node.running, node.log()[-2000:]
         peak = node.process.memory("VmHWM")
-        print(f"{node.name} peaked at {peak // MIB} MiB")
+        print(f"{node.name} peaked at {peak // MIB} of {memory // MIB} MiB")
         assert peak <= memory
 
 

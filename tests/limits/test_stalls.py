@@ -129,7 +129,7 @@ def test_more_stalled_connections_than_descriptors_do_not_keep_others_out(
 
 
 def test_more_idle_hot_connections_than_threads_do_not_keep_others_out(capped, knock):
-    (node,) = capped()
+    (node,) = capped(memory=128 * MIB)  # 512 threads take about half of that.
 
     for _ in range(600):
         knock(node.addr, HOT_PREFACE)
