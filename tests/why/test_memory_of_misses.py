@@ -109,10 +109,13 @@ def test_a_flood_of_lookups_reaches_the_leader_and_spares_the_compiles(trio, as_
     report(trio[1], "compiled", compile_seconds=60)
     cache = as_job(trio[1], "flood")
 
-    for number in range(2500):
-        cache.get(str(number))
+    # A node passes on only so many with each ping, and the leader keeps 2,048.
+    for first in range(0, 2500, 500):
+        keys = [str(number) for number in range(first, first + 500)]
+        for key in keys:
+            cache.get(key)
+        wait_until(lambda last=keys[-1]: why_key(trio[2], last).misses, "the leader has been told")
 
-    wait_until(lambda: why_key(trio[2], "2499").misses, "the last miss is known everywhere")
     assert not why_key(trio[1], "0").known
     assert why_key(trio[2], "compiled").known
 
