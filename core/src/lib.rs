@@ -9,6 +9,7 @@ pub mod contacts;
 mod entry;
 mod error;
 pub mod eviction;
+pub mod greeting;
 pub mod history;
 mod ids;
 mod key;

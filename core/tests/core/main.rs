@@ -7,6 +7,7 @@ mod copies;
 mod counts;
 mod eviction;
 mod fleet;
+mod greetings;
 mod history;
 mod keys;
 mod leases;

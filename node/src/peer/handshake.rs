@@ -8,7 +8,8 @@ use std::time::Duration;
 use rustix::net::sockopt;
 use serde::{Deserialize, Serialize};
 use tokio::net::TcpStream;
-use tpucache_core::{ClusterId, Epoch, Member, NodeId, OLDEST_PROTOCOL, limits};
+use tpucache_core::greeting::{Caller, Greeting};
+use tpucache_core::{Member, NodeId, limits};
 use tpucache_proto::tls;
 
 use super::{Link, Purpose, within};
@@ -21,13 +22,6 @@ const HELLO_BYTES: usize = 16 << 10;
 /// About what a transfer can have on the wire. Unbounded, it would fill the queues of a slow link,
 /// and heartbeats would wait in them.
 const FETCH_WINDOW: usize = 256 << 10;
-
-#[derive(Serialize, Deserialize)]
-struct Greeting {
-    member: Member,
-    /// Absent until the node has joined a cluster.
-    of: Option<(ClusterId, Epoch)>,
-}
 
 #[derive(Serialize, Deserialize)]
 struct Hello {
@@ -73,8 +67,9 @@ pub async fn dial_address(
         };
         link.writer.send(&Hello { from: greeting(node), expects, purpose }).await?;
         let Reply { from, refusal } = receive_first(&mut link).await?;
-        // Only a node that was sought out can lead this one into its first cluster.
-        recognise(node, &from, true).and(refusal.map_or(Ok(()), Err)).map_err(io::Error::other)?;
+        recognise(node, &from, Caller::We)
+            .and(refusal.map_or(Ok(()), Err))
+            .map_err(io::Error::other)?;
         Ok((link, from.member))
     })
     .await
@@ -88,7 +83,7 @@ pub async fn accept(node: &Node, stream: TcpStream) -> io::Result<Call> {
             None => Link::new(Box::new(stream)),
         };
         let hello: Hello = receive_first(&mut link).await?;
-        let mut verdict = recognise(node, &hello.from, false);
+        let mut verdict = recognise(node, &hello.from, Caller::They);
         if verdict.is_ok() && hello.expects.is_some_and(|expected| expected != node.me.id) {
             verdict = Err(format!("that address now belongs to another node, {:?}", node.me.name));
         }
@@ -100,28 +95,10 @@ pub async fn accept(node: &Node, stream: TcpStream) -> io::Result<Call> {
 }
 
 /// Checks that the other node is of this cluster, and takes note of its address and its epoch.
-fn recognise(node: &Node, other: &Greeting, may_join: bool) -> Result<(), String> {
-    let Greeting { member: member @ Member { name, protocol, .. }, of } = other;
-    if *protocol < OLDEST_PROTOCOL {
-        return Err(format!(
-            "{name:?} speaks protocol {protocol}, and {OLDEST_PROTOCOL} is the oldest still spoken"
-        ));
-    } else if member.id == node.me.id {
-        return Err("that is this node itself, or a copy of its data directory".into());
-    }
-    let Some((cluster, epoch)) = of else {
-        return Err(format!("{name:?} has not joined a cluster yet"));
-    };
-    if let Some(ours) = node.cluster.id().filter(|ours| ours != cluster) {
-        return Err(format!(
-            "{name:?} is of another cluster, {cluster}, than {:?}, {ours}: to move a node, empty its data directory",
-            node.me.name
-        ));
-    } else if node.cluster.belonging().is_none() && !may_join {
-        return Err(format!("{:?} has not joined a cluster yet", node.me.name));
-    }
-    node.contacts.send_if_modified(|contacts| contacts.learn(member));
-    node.cluster.heard_of(cluster, *epoch);
+fn recognise(node: &Node, other: &Greeting, caller: Caller) -> Result<(), String> {
+    let (cluster, epoch) = greeting(node).admit(other, node.cluster.id(), caller)?;
+    node.contacts.send_if_modified(|contacts| contacts.learn(&other.member));
+    node.cluster.heard_of(cluster, epoch);
     Ok(())
 }
 
