@@ -1,8 +1,10 @@
 //! Progress on standard error. It is drawn only on a terminal, and wiped when it is dropped.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use tokio::sync::watch;
 
 const REDRAW_EVERY: Duration = Duration::from_millis(100);
 
@@ -12,8 +14,23 @@ pub fn bar(doing: &'static str, bytes: u64) -> ProgressBar {
     start(ProgressBar::new(bytes).with_message(doing), template)
 }
 
+/// Keeps `bar` at `count` until `work` is done.
+pub async fn follow<T>(
+    bar: ProgressBar,
+    mut count: watch::Receiver<u64>,
+    work: impl Future<Output = T>,
+) -> T {
+    let mut work = pin!(work);
+    loop {
+        tokio::select! {
+            outcome = &mut work => return outcome,
+            Ok(()) = count.changed() => bar.set_position(*count.borrow()),
+        }
+    }
+}
+
 /// For work that cannot tell how far it has got.
-pub fn spinner(doing: String) -> ProgressBar {
+pub fn spinner(doing: &'static str) -> ProgressBar {
     start(ProgressBar::new_spinner().with_message(doing), "{spinner} {msg}, {elapsed}")
 }
 

@@ -10,12 +10,13 @@ use clap::Args;
 use indicatif::ProgressBar;
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
 use tpucache_client::{Client, PutOptions, map_file};
 use tpucache_core::{Key, limits};
 
 use crate::entries::missing;
 use crate::files::{ORDINARY, draft_in, spool};
-use crate::output::{Form, note, size};
+use crate::output::{Form, note};
 use crate::progress;
 
 #[derive(Args)]
@@ -41,11 +42,12 @@ impl Put {
         Key::plain(&self.key)?;
         let value =
             read(&self.file).with_context(|| format!("cannot read {}", self.file.display()))?;
+        let (sent, count) = watch::channel(0);
         let mut options = PutOptions::default();
-        options.no_wait = self.no_wait;
-        let spinner = progress::spinner(format!("storing {}", size(value.len() as u64)));
-        let info = client.put_with(&self.key.into(), &value.into(), options).await?;
-        drop(spinner);
+        (options.no_wait, options.sent) = (self.no_wait, Some(sent));
+        let bar = progress::bar("storing", value.len() as u64);
+        let (key, value) = (self.key.into(), value.into());
+        let info = progress::follow(bar, count, client.put_with(&key, &value, options)).await?;
         if !info.created {
             note(format!("the key is taken, by entry {}, and its old value stays", info.uid));
         }

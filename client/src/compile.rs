@@ -164,7 +164,8 @@ impl Client {
     /// Whether the value was the key's first, or `None` if it could not be put.
     async fn store(&self, key: &Key, value: &Value, took: Duration) -> Option<bool> {
         let notes = [(COMPILE_SECONDS.into(), format!("{:.3}", took.as_secs_f64()))].into();
-        let put = self.put_with(key, value, PutOptions { no_wait: true, notes, replaces: None });
+        let options = PutOptions { no_wait: true, notes, ..PutOptions::default() };
+        let put = self.put_with(key, value, options);
         let info = put.await.inspect_err(|error| self.warn_once(&error.to_string())).ok()?;
         self.shared.warned.store(false, Ordering::Relaxed);
         Some(info.created)

@@ -1,7 +1,8 @@
 //! Putting, removing and pinning entries.
 
 use bytes::Bytes;
-use futures::stream;
+use futures::{Stream, stream};
+use tokio::sync::watch;
 use tpucache_core::notes::JOB;
 use tpucache_core::{Notes, Result, Uid, limits};
 use tpucache_proto::PIECE_BYTES;
@@ -27,6 +28,8 @@ pub struct PutOptions {
     pub notes: Notes,
     /// Replace the key's entry if it has this uid.
     pub replaces: Option<Uid>,
+    /// Is told how many bytes of a large value have been sent. A new attempt counts from zero.
+    pub sent: Option<watch::Sender<u64>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -71,6 +74,7 @@ impl Client {
                 self.upload(
                     PutHeader { key: Some((&name).into()), probe: true, ..header.clone() },
                     &[],
+                    None,
                 )
                 .await,
             )?
@@ -79,7 +83,8 @@ impl Client {
         }
         let name = key.in_full()?;
         let parts: Vec<Bytes> = value.0.parts().cloned().collect();
-        let info = self.upload(PutHeader { key: Some((&name).into()), ..header }, &parts).await?;
+        let header = PutHeader { key: Some((&name).into()), ..header };
+        let info = self.upload(header, &parts, options.sent.as_ref()).await?;
         sessions.found_by(&name);
         Ok(info)
     }
@@ -127,10 +132,15 @@ impl Client {
         Ok(self.unary(|mut grpc| async move { grpc.remove(request.clone()).await }).await?.removed)
     }
 
-    async fn upload(&self, header: PutHeader, parts: &[Bytes]) -> Result<EntryInfo> {
+    async fn upload(
+        &self,
+        header: PutHeader,
+        parts: &[Bytes],
+        sent: Option<&watch::Sender<u64>>,
+    ) -> Result<EntryInfo> {
         let response = match self.upload_nearby(&header, parts).await {
             Some(response) => response,
-            None => self.upload_in_pieces(header, parts).await?,
+            None => self.upload_in_pieces(header, parts, sent).await?,
         };
         Ok(EntryInfo {
             uid: Uid(response.uid),
@@ -154,7 +164,12 @@ impl Client {
         Some(response)
     }
 
-    async fn upload_in_pieces(&self, header: PutHeader, parts: &[Bytes]) -> Result<PutResponse> {
+    async fn upload_in_pieces(
+        &self,
+        header: PutHeader,
+        parts: &[Bytes],
+        sent: Option<&watch::Sender<u64>>,
+    ) -> Result<PutResponse> {
         let _turn = match parts.iter().map(Bytes::len).sum() {
             ..LARGE_BYTES => None,
             _ => Some(self.shared.large_uploads.acquire().await),
@@ -167,6 +182,23 @@ impl Client {
             .chain(pieces)
             .map(|part| PutRequest { part: Some(part) })
             .collect();
-        self.unary(|mut grpc| async move { grpc.put(stream::iter(messages.clone())).await }).await
+        self.unary(
+            |mut grpc| async move { grpc.put(counted(messages.clone(), sent.cloned())).await },
+        )
+        .await
     }
+}
+
+fn counted(
+    messages: Vec<PutRequest>,
+    sent: Option<watch::Sender<u64>>,
+) -> impl Stream<Item = PutRequest> + Send {
+    let mut bytes = 0;
+    let count = move |message: &PutRequest| {
+        if let (Some(sent), Some(Part::Data(piece))) = (&sent, &message.part) {
+            bytes += piece.len() as u64;
+            sent.send_replace(bytes);
+        }
+    };
+    stream::iter(messages.into_iter().inspect(count))
 }

@@ -44,7 +44,7 @@ def width(text):
 def test_progress_is_drawn_and_wiped_on_a_terminal_and_absent_from_a_pipe(node, tmp_path):
     file = write_program(tmp_path, "jit_step", program("step", MIB))
     commands = {
-        "storing 1.0 MiB": ("put", "key", file),
+        "storing [": ("put", "key", file),
         "fetching [": ("get", "key", "-o", node.data_dir.parent / "value"),
         "importing [": ("import", tmp_path),
         "exporting [": ("export", node.data_dir.parent / "exported"),

@@ -34,7 +34,7 @@ pub struct Doctor {
 
 impl Doctor {
     pub async fn run(self, options: Options) -> Result<ExitCode> {
-        let spinner = progress::spinner("checking".into());
+        let spinner = progress::spinner("checking");
         let (node, python) = tokio::join!(check_node(options), python::check(self.python));
         drop(spinner);
         let findings: Vec<Finding> = node?.into_iter().chain(python).collect();

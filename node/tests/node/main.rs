@@ -1,6 +1,7 @@
 //! A real node in this process, with the real client on its socket.
 
 mod client_memory;
+mod client_puts;
 mod lookup;
 
 use bytes::Bytes;
