@@ -10,7 +10,7 @@ unexport MAKEFLAGS MFLAGS
 # Ours is python/build_backend.py, which calls maturin.
 export MATURIN_NO_MISSING_BUILD_BACKEND_WARNING := 1
 
-.PHONY: build wheel image manifest lint test conformance e2e chaos heavy demo bench clean
+.PHONY: build wheel image manifest lint test test-rust test-python conformance e2e chaos heavy demo bench clean
 
 # The programs, and the Python package installed in .venv in editable form.
 build: $(VENV)/installed
@@ -41,10 +41,15 @@ lint: $(VENV)/installed
 	$(BIN)/ruff format --check
 	$(BIN)/mypy --strict python/tpucache python/_tpucache_hook.py
 
+test: test-rust test-python
+
 # The core is tested with overflow checks. All else shares what the release build has compiled.
-test: lint build
+test-rust: build
+	$(MAKE) lint
 	cargo test --locked --package tpucache-core
 	cargo test --locked --release --workspace --exclude tpucache-core --exclude tpucache-python
+
+test-python: build
 	$(BIN)/pytest --numprocesses 2 tests --ignore tests/conformance --ignore tests/e2e \
 		--ignore tests/packages
 
