@@ -132,8 +132,13 @@ class Cluster:
         for key in probes:
             assert nodes[0].cli("get", key, "-o", "-").text == key
             nodes[0].cli("rm", key)
-        catalog = nodes[0].uids()
-        wait_until(lambda: all(node.uids() == catalog for node in nodes), "the replicas agree")
+
+        def replicas_agree() -> bool:
+            # The leader may yet forget entries that have lost every copy, so all are read anew.
+            first, *others = map(Node.uids, nodes)
+            return all(catalog == first for catalog in others)
+
+        wait_until(replicas_agree, "the replicas agree")
 
     def replace(self, node: Node) -> Node:
         """Wipe a node and start it again under its name and addresses, as a joiner."""
