@@ -3,6 +3,7 @@
 PYTHON ?= python3
 VENV := $(CURDIR)/.venv
 BIN := $(VENV)/bin
+CARGO_RELEASE := --release --locked $(CARGO_FLAGS)
 IMAGE ?= tpucache:$(shell sed -n 's/^appVersion: //p' charts/*/Chart.yaml)
 
 # cargo has a job server of its own.
@@ -10,16 +11,18 @@ unexport MAKEFLAGS MFLAGS
 # Ours is python/build_backend.py, which calls maturin.
 export MATURIN_NO_MISSING_BUILD_BACKEND_WARNING := 1
 
-.PHONY: build wheel image manifest lint test test-rust test-python conformance e2e chaos heavy demo bench clean
+.PHONY: programs build wheel image manifest lint test test-rust test-python conformance e2e chaos heavy demo bench clean
+
+programs:
+	cargo build $(CARGO_RELEASE)
 
 # The programs, and the Python package installed in .venv in editable form.
-build: $(VENV)/installed
-	cargo build --release --locked
+build: programs $(VENV)/installed
 	cd python && VIRTUAL_ENV=$(VENV) $(BIN)/maturin develop --release --quiet
 
 # One wheel in target/wheels, with the program in it. It needs this machine's glibc or a later one.
 wheel: $(BIN)/maturin
-	cargo build --release --locked --bin tpucache
+	cargo build $(CARGO_RELEASE) --bin tpucache
 	rm -rf target/wheels
 	cd python && $(BIN)/maturin build --release --quiet --interpreter $(BIN)/python
 
@@ -36,18 +39,23 @@ manifest: $(VENV)/installed
 
 lint: $(VENV)/installed
 	cargo fmt --all --check
-	PYO3_PYTHON=$(BIN)/python cargo clippy --release --workspace --all-targets --locked -- --deny warnings
+	PYO3_PYTHON=$(BIN)/python cargo clippy $(CARGO_RELEASE) --workspace --all-targets -- --deny warnings
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy --strict python/tpucache python/_tpucache_hook.py
 
-test: test-rust test-python
+test: lint test-rust test-python
 
-# The core is tested with overflow checks. All else shares what the release build has compiled.
+# The tests share what the release build has compiled, which `--package` would undo. Two crates get
+# the settings of a debug build: the core for its checks, and the node to compile sooner.
+debug = $(foreach setting,opt-level=0 debug-assertions=true overflow-checks=true,\
+	--config profile.release.package.$(1).$(setting))
+
 test-rust: build
-	$(MAKE) lint
-	cargo test --locked --package tpucache-core
-	cargo test --locked --release --workspace --exclude tpucache-core --exclude tpucache-python
+	cargo test $(CARGO_RELEASE) --test core $(call debug,tpucache-core)
+	cargo test $(CARGO_RELEASE) --lib $(call debug,tpucache-node)
+	cargo test $(CARGO_RELEASE) --bins --test node --test operator
+	cargo test $(CARGO_RELEASE) --doc
 
 test-python: build
 	$(BIN)/pytest --numprocesses 2 tests --ignore tests/conformance --ignore tests/e2e \

@@ -99,6 +99,7 @@ def test_every_failure_has_its_documented_status(cluster, node):
         assert {request: stock.status(*request) for request in expected} == expected
 
 
+@pytest.mark.slow
 def test_a_program_over_2_gib_is_an_internal_error(cluster):
     stock = StockClient(cluster)
     with mmap.mmap(-1, 2**31, prot=mmap.PROT_READ) as zeros:

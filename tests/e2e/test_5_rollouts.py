@@ -68,6 +68,7 @@ def test_a_change_to_the_spec_rolls_through(release, autopilot, one_slice, write
     assert writers[one_slice].status()["capacity"] == 2 << 30
 
 
+@pytest.mark.slow
 def test_a_helm_upgrade_to_a_new_image_rolls_through(kube, machines, scratch, release, writers):
     machines.load(images.renamed(NEXT, scratch))
     repository, _, tag = NEXT.rpartition(":")

@@ -1,5 +1,7 @@
 """The leader picks the voters, and replaces those that die."""
 
+import pytest
+
 from harness import program, wait_until, within
 from harness.ledger import Ledger
 
@@ -18,6 +20,7 @@ def test_one_node_votes_until_there_are_three_and_later_ones_are_mirrors(cluster
     assert counts == [1, 1, 3, 3, 3]
 
 
+@pytest.mark.slow
 def test_seven_nodes_lose_four_voters_in_turn_and_no_acknowledged_entry(cluster):
     # The writer's node is to outlive the others, so it is never the one to die.
     writer = cluster.start(7)[-1]
