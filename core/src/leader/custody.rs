@@ -22,11 +22,12 @@ impl Leader {
     pub(super) fn credit(&mut self, node: NodeId, entry: &Entry, step: &Step) {
         let slots = step.catalog.blobs().slots_of(entry);
         if self.roster.is_up(node) {
+            // A small copy is mostly overhead, which is less in a batch and then delays no put.
+            let is_small = entry.size() <= CHUNK_BYTES as u64;
             for slot in slots {
                 let is_new = self.holdings.holders(slot).is_empty();
                 self.gain(node, slot, Urgency::Fresh);
-                // A small copy is mostly overhead, which is less in a batch and then delays no put.
-                if is_new && entry.size() <= CHUNK_BYTES as u64 {
+                if is_new && is_small {
                     self.copies.postpone(slot);
                 }
             }
