@@ -21,7 +21,7 @@ def capped(cluster):
         nodes = [cluster.define(*flags) for _ in range(count)]
         for node in nodes:
             caps[node] = memory
-            node.rlimits = {"data": RUNAWAY, "core": 0}
+            node.rlimits = {"data": memory + RUNAWAY, "core": 0}
             if descriptors:
                 node.rlimits["nofile"] = descriptors
             node.start()
