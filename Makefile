@@ -1,9 +1,10 @@
 # Every target does its own set-up. It needs Rust, a C compiler, and Python 3.11 or later.
+# Those that install Debian's packages also need root and micromamba.
 
 PYTHON ?= python3
 VENV := $(CURDIR)/.venv
 BIN := $(VENV)/bin
-CARGO_RELEASE := --release --locked $(CARGO_FLAGS)
+CARGO_RELEASE := --release --locked
 IMAGE ?= tpucache:$(shell sed -n 's/^appVersion: //p' charts/*/Chart.yaml)
 
 # cargo has a job server of its own.
@@ -11,7 +12,8 @@ unexport MAKEFLAGS MFLAGS
 # Ours is python/build_backend.py, which calls maturin.
 export MATURIN_NO_MISSING_BUILD_BACKEND_WARNING := 1
 
-.PHONY: programs build wheel image manifest lint test test-rust test-python conformance e2e chaos heavy demo bench clean
+.PHONY: programs build wheel image manifest lint test test-rust test-python test-system \
+	system-packages conformance libtpu accelerator e2e chaos simulate planted heavy demo bench clean
 
 programs:
 	cargo build $(CARGO_RELEASE)
@@ -44,6 +46,7 @@ lint: $(VENV)/installed
 	$(BIN)/ruff format --check
 	$(BIN)/mypy --strict python/tpucache python/_tpucache_hook.py
 
+# All that needs neither root nor an outside program.
 test: lint test-rust test-python
 
 # The tests share what the release build has compiled, which `--package` would undo. Two crates get
@@ -57,29 +60,78 @@ test-rust: build
 	cargo test $(CARGO_RELEASE) --bins --test node --test operator
 	cargo test $(CARGO_RELEASE) --doc
 
-test-python: build
-	$(BIN)/pytest --numprocesses 2 tests --ignore tests/conformance --ignore tests/e2e \
-		--ignore tests/packages
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist worksteal
+OWN_TESTS := tests $(addprefix --ignore tests/,conformance e2e packages)
 
-# Slow checks against outside software, which they install under .tools, and of the packages.
-conformance: build
-	$(MAKE) wheel
-	$(BIN)/pytest --numprocesses 2 tests/conformance tests/packages
+test-python: build
+	$(PYTEST) $(OWN_TESTS) -m 'not system and not heavy'
+
+# The rest of those tests: on failing disks, across network namespaces, in a browser, against S3.
+test-system: build system-packages
+	$(PYTEST) $(OWN_TESTS) -m 'system and not heavy'
+
+# What the tests cannot put under .tools by themselves.
+SYSTEM_PACKAGES := binutils buildah busybox-static ca-certificates chromium chromium-driver curl \
+	e2fsprogs g++ iproute2 libfaketime nftables openssl strace unzip
+
+system-packages:
+	@[ "$$(id -u)" = 0 ] || { echo 'This target needs root. `make test` does not.' >&2; exit 1; }
+	@command -v micromamba >/dev/null || { echo 'This target needs micromamba on PATH.' >&2; exit 1; }
+	apt-get update -qq
+	apt-get install -y -qq --no-install-recommends --no-upgrade $(SYSTEM_PACKAGES)
+
+# Checks against outside software, which they install under .tools, and of the packages.
+conformance: build wheel system-packages
+	$(PYTEST) tests/conformance tests/packages -m 'not libtpu$(if $(QUICK), and not slow)'
+
+# Real TPU executables, compiled without a TPU. No other target installs or loads libtpu.
+libtpu: build wheel system-packages
+	$(BIN)/pytest tests/conformance -m libtpu
+
+# Proves the cache on the devices of $(PYTHON)'s JAX. If that Python has tpucache, nothing is built.
+ifeq ($(shell $(PYTHON) -c 'import tpucache; print("installed")' 2>/dev/null),installed)
+accelerator:
+	$(PYTHON) tests/accelerator/accelerator.py
+else
+# The wheel gets an environment that sees that Python's packages, so pip adds JAX only if it has none.
+accelerator: wheel
+	$(PYTHON) -m venv --clear target/accelerator
+	$(PYTHON) -c 'import sys; print(*sys.path[1:], sep="\n")' \
+		>"$$(echo target/accelerator/lib/python*/site-packages)/borrowed.pth"
+	target/accelerator/bin/pip install --quiet target/wheels/*.whl jax
+	target/accelerator/bin/python tests/accelerator/accelerator.py
+endif
 
 # The chart and the image on real Kubernetes. KIND=NAME uses that kind cluster instead of our own.
-e2e: image
-	$(BIN)/pytest tests/e2e --timeout 600 --maxfail 3 --durations 10 $(if $(KIND),--kind $(KIND))
+e2e: $(if $(KIND),,system-packages) image
+	$(BIN)/pytest tests/e2e --timeout 600 --maxfail 3 --durations 10 \
+		$(if $(KIND),--kind $(KIND)) $(if $(QUICK),-m 'not slow')
 
-# Five nodes under faults, such as `make chaos SECONDS=1200 SEED=7`.
-chaos: build
-	PYTHONPATH=tests $(BIN)/python -m chaos $(if $(SECONDS),--seconds $(SECONDS)) $(if $(SEED),--seed $(SEED))
+# Five nodes under faults, such as `make chaos SECONDS=1200 SEED=7`. A second run has a bucket.
+CHAOS = PYTHONPATH=tests $(BIN)/python -m chaos $(SECONDS:%=--seconds %) $(SEED:%=--seed %)
+
+chaos: build system-packages
+	$(if $(QUICK),,$(CHAOS))
+	$(CHAOS) --bucket
+
+# Whole clusters in one process, on fresh seeds. ARGS='--seed N --log info' replays one.
+SIMULATOR_FLAGS := --config tests/simulator/cargo.toml
+SIMULATE := cargo run --release --locked $(SIMULATOR_FLAGS) --package tpucache-simulator --
+
+simulate:
+	$(SIMULATE) $(if $(QUICK),--first 1 --seeds 80) $(ARGS)
+	$(if $(ARGS),,$(SIMULATE) --only greed $(if $(QUICK),--first 1 --seeds 1,--seeds 10))
+
+# Shows that the simulator catches known faults.
+planted:
+	$(PYTHON) tests/simulator/planted.py $(SIMULATOR_FLAGS)
 
 # What takes minutes or gigabytes: the biggest limits, and a long churn.
 heavy: build
-	$(BIN)/pytest -m heavy tests/limits tests/retention
+	$(BIN)/pytest -m heavy $(OWN_TESTS)
 
 demo: build
-	PYTHONPATH=tests $(BIN)/python -m demo
+	PYTHONPATH=tests $(BIN)/python -m bench.demo
 
 bench: build
 	PYTHONPATH=tests $(BIN)/python -m bench $(ROWS)

@@ -8,33 +8,8 @@ from pathlib import Path
 
 from harness import REPOSITORY
 
-from . import (
-    catalog_rows,
-    crowd_rows,
-    fan_out_rows,
-    fetch_rows,
-    fingerprint_rows,
-    fleet_rows,
-    jax_rows,
-    manual,
-    read_rows,
-    rendezvous_rows,
-    size_rows,
-    tables,
-)
-
-SECTIONS: manual.Sections = {
-    "Between hosts, on links slowed so that the network is the limit": (
-        fan_out_rows.BENCHMARKS | fetch_rows.BENCHMARKS
-    ),
-    "On one host": read_rows.BENCHMARKS,
-    "Workers that coordinate": rendezvous_rows.BENCHMARKS,
-    "JAX": jax_rows.BENCHMARKS,
-    "Growth": catalog_rows.BENCHMARKS | size_rows.BENCHMARKS | crowd_rows.BENCHMARKS,
-    "At rest, and without a leader": fleet_rows.BENCHMARKS,
-    "Fingerprints": fingerprint_rows.BENCHMARKS,
-}
-BENCHMARKS = {name: each for section in SECTIONS.values() for name, each in section.items()}
+from . import manual, tables
+from .sections import BENCHMARKS, CHOICES, SECTIONS
 
 
 def main() -> None:
@@ -42,13 +17,14 @@ def main() -> None:
         prog="python -m bench",
         description="Measure tpucache beside its peers. A missed target is reported, not an error.",
     )
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of: {', '.join(BENCHMARKS)}")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of: {', '.join(CHOICES)}")
     parser.add_argument("--print-only", action="store_true", help="leave the manual as it is")
     arguments = parser.parse_args()
-    if unknown := [name for name in arguments.names if name not in BENCHMARKS]:
-        parser.error(f"no benchmark {', '.join(unknown)}; there are: {', '.join(BENCHMARKS)}")
+    if unknown := [name for name in arguments.names if name not in CHOICES]:
+        parser.error(f"no benchmark {', '.join(unknown)}; there are: {', '.join(CHOICES)}")
 
-    for name in arguments.names or BENCHMARKS:
+    picked = [name for choice in arguments.names for name in CHOICES[choice]]
+    for name in picked or BENCHMARKS:
         print(f"measuring {name}", file=sys.stderr)
         start = time.monotonic()
         with tempfile.TemporaryDirectory(prefix="tpucache-bench-") as scratch:

@@ -17,7 +17,9 @@ def cpu_entry() -> CpuEntry:
     with Cluster() as cluster:
         (node,) = cluster.start(1)
         env = {"JAX_PLATFORMS": "cpu", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": 0}
-        cluster.worker(node, REPOSITORY / "workload/warm_start.py", "tiny", env=env).finish(300)
+        cluster.worker(node, REPOSITORY / "tests/workload/warm_start.py", "tiny", env=env).finish(
+            300
+        )
         (key,) = node.keys("jit_train_step-")
         found = node.client().find(key)
         assert found

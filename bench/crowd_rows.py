@@ -1,5 +1,6 @@
 """1,024 hosts, played by `bench/crowd/`: around the real fetch planner, and the real leader."""
 
+import functools
 import json
 import os
 import subprocess
@@ -35,7 +36,7 @@ def simulation(scratch: Path) -> Iterator[Row]:
     takes time, and nothing is fitted. The first row checks that against a new measurement, the
     median of 3 turns.
     """
-    program = _crowd()
+    program = crowd_program()
     with Cluster() as cluster:
         hosts, value = FanOut(cluster, HOSTS, MEGABITS), os.urandom(BLOB_BYTES)
         one, (measured,) = beside_one_download(
@@ -72,7 +73,7 @@ def uplinks(scratch: Path) -> Iterator[Row]:
 
 
 def _leader_with(hosts: int, blob: Path) -> dict[str, float]:
-    program = _crowd()
+    program = crowd_program()
     with Cluster() as cluster:
         cluster.start(3, "--stable")
         leader = cluster.leader()
@@ -96,7 +97,8 @@ def _leader_with(hosts: int, blob: Path) -> dict[str, float]:
         return {**json.loads(report), "put": put, "cpu": cpu, "memory": memory, "broken": broken}
 
 
-def _crowd() -> Path:
+@functools.cache
+def crowd_program() -> Path:
     build = ("cargo", "build", "--quiet", "--release", "--locked", "--package", "tpucache-crowd")
     subprocess.run(build, cwd=REPOSITORY, check=True)
     return REPOSITORY / "target" / "release" / "tpucache-crowd"

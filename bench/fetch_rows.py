@@ -1,4 +1,4 @@
-"""TPU executables fetched over slowed links, beside nginx and beside an S3 server."""
+"""Big programs fetched over slowed links, beside nginx and beside an S3 server."""
 
 import hashlib
 from collections.abc import Iterator
@@ -10,19 +10,20 @@ from harness.fan_out import FanOut, host_of
 
 from .peers import Nginx, jax_with_zstd
 from .row import Benchmark, Peer, Row, TimesFaster
+from .stand_in import GPT2_BYTES, machine_code
 from .timing import interleaved
 from .workers import WORKERS, ask_all
 
 
 def empty_slice(scratch: Path) -> Iterator[Row]:
-    """Links have 200 Mbit/s. Two of three stable nodes hold the GPT-2 step for v5e:4x8. A worker on
+    """Links have 200 Mbit/s. Two of three stable nodes hold the stand-in of 137 MB. A worker on
     each of 8 more hosts gets its own copy and hashes it, as the JAX plugin does before loading. Or
     it gets JAX's zstd file with boto3 from SeaweedFS, on one of the stable hosts, and JAX
     decompresses it. The figure is the slowest host's. The median of 3 turns. Slow as the links
     are, the cores are tpucache's limit here: they fill 1.1 GB of files and as much of copies.
     """
-    file = outside.tpu_executable("gpt2", "v5e:4x8")
-    executable = file.read_bytes()
+    file, executable = scratch / "executable", machine_code(GPT2_BYTES)
+    file.write_bytes(executable)
     outside.seaweedfs()  # The host that runs it could not install it.
 
     def from_s3() -> float:
@@ -58,7 +59,7 @@ def peer_hit(scratch: Path) -> Iterator[Row]:
     `get` it. nginx runs on one of those hosts, and curl writes a file without syncing it. For the
     second row, nginx has a copy that was gzipped beforehand. The median of 9 turns.
     """
-    executable = outside.tpu_executable().read_bytes()
+    executable = machine_code()
     with Cluster() as cluster:
         hosts = FanOut(cluster, 1, megabits=1000, keepers=3)
         nginx = Nginx(cluster, host_of(hosts.origin), executable, gzipped=True)

@@ -1,4 +1,4 @@
-"""JAX processes with tpucache, beside JAX's shared cache directory and beside no cache."""
+"""JAX processes with tpucache, beside JAX's shared cache directory."""
 
 import functools
 import json
@@ -10,23 +10,22 @@ from harness import REPOSITORY, Cluster, Node, in_parallel
 from harness.process import Variables
 
 from .peers import jax_with_zstd
-from .row import Benchmark, Peer, Row, TimesFaster, WithinTimes
+from .row import Benchmark, Peer, Row, TimesFaster
 from .timing import in_turns, medians
-from .workers import ask_all, sample_of
+from .workers import ask_all
 
-WORKLOAD = REPOSITORY / "workload"
+WORKLOAD = REPOSITORY / "tests/workload"
 BUCKETS = 10
-TRIVIAL_PROGRAMS = 300
 PHASES = ("tracing", "fetching", "loading")
 ON_CPU: Variables = {"JAX_PLATFORMS": "cpu"}
 
 
 def jax_warm_start(scratch: Path) -> Iterator[Row]:
-    """A new process makes the small GPT step ready to run (`workload/warm_start.py`), from its
-    host's node or from a local directory with zstd. This is a CPU executable, since a TPU's loads
-    only on a TPU. Tracing includes lowering, loading is XLA's `deserialize_executable`, and
-    fetching is all else in `compile()`, the cache key included. The medians of 21 turns, and
-    their sum.
+    """A new process makes the small GPT step ready to run (`tests/workload/warm_start.py`), from
+    its host's node or from a local directory with zstd. This is a CPU executable, since a TPU's
+    loads only on a TPU. Tracing includes lowering, loading is XLA's `deserialize_executable`, and
+    fetching is all else in `compile()`, the cache key included. The medians of 21 turns, and their
+    sum.
     """
 
     def start(node: Node | None, env: Variables) -> dict[str, float]:
@@ -54,9 +53,9 @@ def jax_warm_start(scratch: Path) -> Iterator[Row]:
 
 def jax_warm_up(scratch: Path) -> Iterator[Row]:
     """Two independent JAX processes, each pinned to a core, compile the same 10 programs
-    (`workload/warm_up.py micro`) from cold, with JAX's threshold at 0. The clock runs from when
-    both have lowered the programs until both have all of them compiled. With tpucache each has a
-    node of its own in a cluster of three, on the same cores. The peer is the same loop or pool of
+    (`tests/workload/warm_up.py micro`) from cold, with JAX's threshold at 0. The clock runs from
+    when both have lowered the programs until both have all of them compiled. With tpucache each has
+    a node of its own in a cluster of three, on the same cores. The peer is the same loop or pool of
     four threads over one new `jax_compilation_cache_dir`. One turn each.
     """
     cores = sorted(os.sched_getaffinity(0))[:2]
@@ -92,30 +91,7 @@ def jax_warm_up(scratch: Path) -> Iterator[Row]:
     yield Row(f"{what}, an unchanged loop", with_tpucache("in_order"), "seconds", loop)
 
 
-def jax_trivial(scratch: Path) -> Iterator[Row]:
-    """A new JAX process compiles and runs 300 one-line programs (`workload/trivial.py`), all too
-    quick to be stored. Its node, one of three, does not lead. It takes turns with a process that
-    has no cache, 5 programs at a time, and all the turns are added up.
-    """
-    batch = 5
-    with Cluster() as cluster:
-        cluster.start(3)
-        follower = cluster.voters()[-1]
-        workers = [
-            cluster.worker(node, WORKLOAD / "trivial.py", env=ON_CPU) for node in (follower, None)
-        ]
-        ask_all(workers, "0")  # Both have imported JAX.
-        batches = (sample_of(worker, str(batch)) for worker in workers)
-        ours, theirs = map(sum, in_turns(*batches, turns=TRIVIAL_PROGRAMS // batch))
-        assert follower.cli("why", "--recent", "--json").json()["misses"], (
-            "the plugin was not at work"
-        )
-    what = f"cold start, {TRIVIAL_PROGRAMS} trivial programs"
-    yield Row(what, ours, "seconds", Peer("JAX with no cache", theirs), WithinTimes(1.05))
-
-
 BENCHMARKS: dict[str, Benchmark] = {
     "jax-warm-start": jax_warm_start,
-    "jax-trivial": jax_trivial,
     "jax-warm-up": jax_warm_up,
 }

@@ -35,7 +35,8 @@ def update(docs: Path, new: Results, sections: Sections) -> None:
     machines |= dict.fromkeys(new, _machine())
     figures.write_text(_dump(results, machines))
     blocks = {
-        "headline": _headline(results, docs),
+        "first_step": _first_step(results, docs),
+        "fan_out": _fan_out(results, docs),
         "peers": _beside_peers(results, docs),
         "tables": "\n\n".join(_tables(results, sections)),
         "machine": "\n".join(_machines({name: machines[name] for name in results})),
@@ -66,12 +67,26 @@ def _load(lines: list[dict[str, Any]]) -> Results:
     for line in lines:
         peer = line["peer"] and Peer(**line["peer"])
         must, goal = (it and TARGETS[it[0]](*it[1:]) for it in (line["must"], line["goal"]))
-        row = Row(line["what"], line["figure"], line["unit"], peer, must, goal)
+        row = Row(line["what"], line["figure"], line["unit"], peer, must, goal, line["error"])
         results.setdefault(line["benchmark"], []).append(row)
     return results
 
 
-def _headline(results: Results, docs: Path) -> str:
+def _first_step(results: Results, docs: Path) -> str:
+    if "warm-start" not in results:
+        return ""
+    rows = [row for row in [*results["warm-start"], *results.get("cold-start", [])] if row.must]
+    longest = max(max(row.figure, row.peer.figure) for row in rows if row.peer)
+    groups = [_pair(row, longest) for row in rows]
+    sentence = (
+        f"An ordinary training script restarts **{rows[0].speedup:.2f} times** as fast as it does "
+        "from JAX's own directory."
+    )
+    subtitle = "tpucache is blue. The whole process, as a mean of Flax nnx, Equinox and Keras."
+    return f"{sentence}\n\n{_image(docs, 'first-step', 'Time to the first step', subtitle, groups)}"
+
+
+def _fan_out(results: Results, docs: Path) -> str:
     if "fan-out" not in results:
         return ""
     at_once = results["fan-out"][0]
@@ -99,21 +114,23 @@ def _headline(results: Results, docs: Path) -> str:
 
 def _beside_peers(results: Results, docs: Path) -> str:
     groups = [
-        Group(
-            plain(row.what),
-            f"beside {plain(row.peer.name)}",
-            [
-                Bar(row.figure, quantity(row.figure, row.unit)),
-                Bar(row.peer.figure, quantity(row.peer.figure, row.unit), ours=False),
-            ],
-            max(row.figure, row.peer.figure),
-        )
+        _pair(row, max(row.figure, row.peer.figure))
         for name in CHARTED
         for row in results.get(name, [])
         if row.peer and row.must
     ]
     subtitle = "tpucache is blue. Shorter is better, and each pair has a scale of its own."
     return _image(docs, "peers", "Time beside each peer's", subtitle, groups) if groups else ""
+
+
+def _pair(row: Row, full: float) -> Group:
+    """tpucache's bar, and its peer's."""
+    assert row.peer
+    bars = [
+        Bar(row.figure, quantity(row.figure, row.unit)),
+        Bar(row.peer.figure, quantity(row.peer.figure, row.unit), ours=False),
+    ]
+    return Group(plain(row.what), f"beside {plain(row.peer.name)}", bars, full)
 
 
 def _image(docs: Path, name: str, title: str, subtitle: str, groups: list[Group]) -> str:

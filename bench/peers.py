@@ -14,6 +14,7 @@ from valkey.utils import LIBVALKEY_AVAILABLE
 
 import outside
 from harness import REPOSITORY, Cluster, Host, Process, free_address, in_parallel, wait_until
+from harness.credentials import Credentials
 from harness.process import Variables
 
 # One process, since a master could not change to another user in the hosts' user namespace.
@@ -24,8 +25,12 @@ http {{
     sendfile on; tcp_nopush on; access_log off; gzip_static on;
     client_body_temp_path {root}/tmp; proxy_temp_path {root}/tmp; fastcgi_temp_path {root}/tmp;
     uwsgi_temp_path {root}/tmp; scgi_temp_path {root}/tmp;
-    server {{ listen 80; root {root}; }}
+    server {{ listen 80; root {root}; {tls} }}
 }}
+"""
+NGINX_TLS = """
+    listen 443 ssl; ssl_certificate {0}/tls.crt; ssl_certificate_key {0}/tls.key;
+    ssl_protocols TLSv1.3; ssl_conf_command Ciphersuites TLS_AES_256_GCM_SHA384;
 """
 
 
@@ -94,29 +99,43 @@ class Etcd:
 class Nginx:
     """Serves one value with sendfile on a host, for curl on another. It may be `gzipped` too."""
 
-    def __init__(self, cluster: Cluster, host: Host, value: bytes, gzipped: bool = False) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        host: Host,
+        value: bytes,
+        gzipped: bool = False,
+        credentials: Credentials | None = None,
+    ) -> None:
         self._bin = outside.conda("nginx", "nginx", "curl") / "bin"
         self._root = cluster.directory / "nginx"
-        self._url, self._value = f"http://{host.ip}/value", value
+        self._value = value
+        self._target: list[str | Path] = [f"http://{host.ip}/value"]
+        if credentials:
+            self._target = ["https://tpucache/value", "--resolve", f"tpucache:443:{host.ip}"]
+            self._target += ["--cacert", credentials.ca_file]
         self.name = f"nginx {_version(self._bin / 'nginx', '-v')}"
         self._root.mkdir()
         (self._root / "value").write_bytes(value)
         if gzipped:
             (self._root / "value.gz").write_bytes(gzip.compress(value, compresslevel=6))
-        (self._root / "nginx.conf").write_text(NGINX_CONF.format(root=self._root))
+        tls = NGINX_TLS.format(credentials.directory) if credentials else ""
+        (self._root / "nginx.conf").write_text(NGINX_CONF.format(root=self._root, tls=tls))
         options = ("-p", self._root, "-c", "nginx.conf", "-e", "stderr")
-        cluster.spawn("nginx", self._bin / "nginx", *options, enter=host.enter)
+        self.process = cluster.spawn("nginx", self._bin / "nginx", *options, enter=host.enter)
         wait_until((self._root / "nginx.pid").exists, "nginx listens")
+
+    def curl(self, host: Host, file: Path, *options: str) -> list[str | Path]:
+        """The command that downloads the value on that host."""
+        curl = (self._bin / "curl", "--silent", "--show-error", "--fail", "--noproxy", "*")
+        return [*host.enter, *curl, *self._target, "--output", file, *options]
 
     def download(self, hosts: Sequence[Host], *options: str) -> float:
         """The seconds that the slowest of the hosts takes, by curl's own clock."""
 
         def seconds(host: Host) -> float:
-            curl = (self._bin / "curl", "--silent", "--fail", "--noproxy", "*", self._url)
-            output = ("--output", self._root / host.ip, "--write-out", "%{time_total}")
-            return float(
-                subprocess.check_output([*host.enter, *curl, *output, *options], timeout=300)
-            )
+            curl = self.curl(host, self._root / host.ip, "--write-out", "%{time_total}", *options)
+            return float(subprocess.check_output(curl, timeout=300))
 
         slowest = max(in_parallel(seconds, hosts))
         for file in (self._root / host.ip for host in hosts):

@@ -1,14 +1,17 @@
 """Hits and puts on one host, beside Valkey and beside JAX's cache directory."""
 
+import functools
+import json
 from collections.abc import Iterator
 from pathlib import Path
 
-import outside
 import tpucache
 from harness import Cluster
 
+from .cpu_entry import cpu_entry
 from .peers import Valkey, jax_with_zstd
 from .row import Benchmark, Peer, Row, TimesFaster, WithinTimes
+from .stand_in import machine_code
 from .timing import interleaved, seconds_per_call
 from .workers import WORKERS, sample_of
 
@@ -16,12 +19,12 @@ PAGE_BYTES = 4096
 
 
 def hit(scratch: Path) -> Iterator[Row]:
-    """`Client.get` of an executable's first 6 KB on one of three nodes, over its socket and with no
-    client-side LRU. Valkey is on a Unix socket too, with one connection and the libvalkey parser.
-    The median of 30 turns, each the mean of 1,000 calls.
+    """`Client.get` of a CPU executable's first 6 KB on one of three nodes, over its socket and with
+    no client-side LRU. Valkey is on a Unix socket too, with one connection and the libvalkey
+    parser. The median of 30 turns, each the mean of 1,000 calls.
     """
     with Cluster() as cluster:
-        cache, peer = _both_holding(cluster, outside.tpu_executable().read_bytes()[:6000])
+        cache, peer = _both_holding(cluster, cpu_entry().executable[:6000])
         ours, theirs = interleaved(
             seconds_per_call(lambda: cache.get("key"), 1_000),
             seconds_per_call(lambda: peer.client.get("key"), 1_000),
@@ -29,6 +32,29 @@ def hit(scratch: Path) -> Iterator[Row]:
         )
     beside = Peer(f"{peer.name} GET", theirs)
     yield Row("local hit, 6 KB", ours, "seconds", beside, TimesFaster(1), TimesFaster(2))
+
+
+def team_hit(scratch: Path) -> Iterator[Row]:
+    """As `hit`, on lone nodes that ask for tokens. One has 100 teams with 20 entries each, and the
+    other has all those entries and no teams file. The median of 30 turns of 1,000 calls.
+    """
+    teams = {f"team-{number}": {"tokens": [f"token-{number}"]} for number in range(100)}
+    (teams_file := scratch / "teams.yaml").write_text(json.dumps({"teams": teams}))
+    (token_file := scratch / "token").write_text("token-50")
+    value = cpu_entry().executable[:6000]
+    with Cluster() as cluster:
+        shared = cluster.add("--teams-file", teams_file)
+        plain = cluster.add("--token-file", token_file, join=[])
+        caches = [tpucache.Client(node.addr, "token-50") for node in (shared, plain)]
+        for team in range(100):
+            for cache in (tpucache.Client(shared.addr, f"token-{team}"), caches[1]):
+                for key in (f"{team}/{number}" for number in range(20)):
+                    cache.put(key, key.encode() + value)
+        assert caches[0].get("50/7") == caches[1].get("50/7") and not caches[0].get("49/7")
+        hits = (seconds_per_call(functools.partial(it.get, "50/7"), 1_000) for it in caches)
+        ours, theirs = interleaved(*hits, turns=30)
+    peer = Peer("no teams", theirs)
+    yield Row("local hit, 6 KB, among 100 teams", ours, "seconds", peer, WithinTimes(1.05))
 
 
 def view(scratch: Path) -> Iterator[Row]:
@@ -43,7 +69,7 @@ def view(scratch: Path) -> Iterator[Row]:
             return mapped[::PAGE_BYTES].tobytes()
 
     with Cluster() as cluster:
-        value = outside.tpu_executable().read_bytes()
+        value = machine_code()
         cache, peer = _both_holding(cluster, value)
         assert touch_every_page() == value[::PAGE_BYTES]
         ours, theirs = interleaved(
@@ -61,9 +87,11 @@ def get_and_put(scratch: Path) -> Iterator[Row]:
     same disk. Reads come from the page cache. Every put has new bytes; tpucache syncs them, and
     JAX does not. One copy is `bytes(bytearray)`. The median of 15 turns.
     """
+    file = scratch / "executable"
+    file.write_bytes(machine_code())
     with Cluster() as cluster:
         (node,) = cluster.start(1)
-        arguments = (WORKERS / "one_host.py", outside.tpu_executable(), scratch)
+        arguments = (WORKERS / "one_host.py", file, scratch / "directory")
         worker = cluster.worker(node, *arguments, env=jax_with_zstd())
         ways = ("get", "read_file", "copy", "put", "write_file")
         get, read, copy, put, write = interleaved(
@@ -84,4 +112,9 @@ def _both_holding(cluster: Cluster, value: bytes) -> tuple[tpucache.Client, Valk
     return cache, peer
 
 
-BENCHMARKS: dict[str, Benchmark] = {"hit": hit, "view": view, "get-and-put": get_and_put}
+BENCHMARKS: dict[str, Benchmark] = {
+    "hit": hit,
+    "team-hit": team_hit,
+    "view": view,
+    "get-and-put": get_and_put,
+}

@@ -66,6 +66,8 @@ class Row:
     peer: Peer | None = None
     must: Target | None = None
     goal: Target | None = None
+    # The standard error of the ratio, as a share of it, where noise could decide a target.
+    error: float | None = None
 
     @property
     def ratio(self) -> float:

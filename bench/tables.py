@@ -7,8 +7,8 @@ from .row import Near, Never, Results, Row, Target, TimesFaster, Under, Unit, Wi
 
 HEADER = ("Benchmark", "What", "tpucache", "Beside it", "Ratio", "Must reach", "Goal")
 SCALES: dict[Unit, list[tuple[float, str]]] = {
-    "seconds": [(1, " s"), (1e-3, " ms"), (1e-6, " µs")],
-    "bytes": [(1e9, " GB"), (1e6, " MB"), (1e3, " KB")],
+    "seconds": [(3600, " h"), (1, " s"), (1e-3, " ms"), (1e-6, " µs")],
+    "bytes": [(1e12, " TB"), (1e9, " GB"), (1e6, " MB"), (1e3, " KB")],
     "per second": [(1, "/s")],
     "cores": [(0.01, "% of a core")],
     "count": [(1, "")],
@@ -44,7 +44,7 @@ def _lines(results: Results) -> Iterator[Sequence[str]]:
                 row.what,
                 quantity(row.figure, row.unit),
                 f"{row.peer.name}: {quantity(row.peer.figure, row.unit)}" if row.peer else "",
-                _ratio(row),
+                _ratio(row) + ("" if row.error is None else f" ±{row.error:.1%}"),
                 *(_verdict(row, target) if target else "" for target in (row.must, row.goal)),
             )
 
@@ -68,7 +68,8 @@ def _verdict(row: Row, target: Target) -> str:
         case TimesFaster(factor):
             wanted = "as fast" if factor == 1 else f"{factor:g}x"
         case WithinTimes(factor):
-            wanted = "as fast" if factor == 1 else f"within {factor:g}x"
+            equal = "no larger" if row.unit == "bytes" else "as fast"
+            wanted = equal if factor == 1 else f"within {factor:g}x"
         case Near(share):
             wanted = f"±{share:.0%}"
         case Never():

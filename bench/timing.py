@@ -1,12 +1,20 @@
 """Timing that is fair on a noisy machine: the contenders take turns, and medians are compared."""
 
+import math
 import statistics
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 T = TypeVar("T")
 Sample = Callable[[], float]
+
+
+class Paired(NamedTuple):
+    """The samples of tpucache and of its peer, turn by turn."""
+
+    ours: Sequence[float]
+    theirs: Sequence[float]
 
 
 def in_turns(*contenders: Callable[[], T], turns: int) -> list[list[T]]:
@@ -27,6 +35,16 @@ def interleaved(*contenders: Sample, turns: int) -> list[float]:
 def medians(samples: Iterable[Sequence[float]]) -> list[float]:
     """The median of each figure, for samples that have several."""
     return [statistics.median(figures) for figures in zip(*samples, strict=True)]
+
+
+def error_of_ratio(works: Sequence[Paired]) -> float:
+    """The standard error of the geometric mean of the works' ratios, as a share of that mean."""
+
+    def squared_error(work: Paired) -> float:
+        logs = [math.log(ours / theirs) for ours, theirs in zip(*work, strict=True)]
+        return statistics.variance(logs) / len(logs)
+
+    return math.sqrt(sum(map(squared_error, works))) / len(works)
 
 
 def seconds_of(call: Callable[[], object]) -> float:

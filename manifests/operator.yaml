@@ -95,12 +95,13 @@ spec:
               hosts:
                 default:
                   capacity: 20Gi
+                  defaultTolerations: true
                   failureDomainLabel: cloud.google.com/gke-nodepool
+                  keepFree: 20%
                   storage: HostPath
                 description: |-
                   The nodes beside the workers: one on each matching host. With no `nodeSelector` and no
-                  required node affinity, that is every GKE TPU host. They always tolerate the taint
-                  `google.com/tpu`.
+                  required node affinity, that is every GKE TPU host.
                 properties:
                   affinity:
                     description: As in a pod.
@@ -499,12 +500,29 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a size above zero, such as 20Gi or 500MB
                       rule: 'type(self) == int ? self > 0 : self.matches(''^[0-9]{1,15}([.][0-9]+)? ?(?i:[kmgt]i?)?[bB]?$'') && self.matches(''[1-9]'')'
+                  defaultTolerations:
+                    default: true
+                    description: |-
+                      Besides their `tolerations`, the nodes tolerate `google.com/tpu` and every `NoSchedule` taint.
+                      With `false` they have only those that you give, as Autopilot may require.
+                    type: boolean
                   failureDomainLabel:
                     default: cloud.google.com/gke-nodepool
                     description: Hosts with the same value of this label vanish together, so a second copy goes elsewhere.
                     maxLength: 317
                     minLength: 1
                     type: string
+                  keepFree:
+                    default: 20%
+                    description: |-
+                      How much of a host's disk its node leaves free, as a size or a percentage. The kubelet evicts
+                      pods at 10 or 15%. It also holds for stable nodes without a volume of their own.
+                    maxLength: 32
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a size such as 10Gi, or a percentage such as 20%
+                      rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]{1,2}([.][0-9]+)?%|[0-9]{1,15}([.][0-9]+)? ?(?i:[kmgt]i?)?[bB]?)$'')'
                   nodeSelector:
                     additionalProperties:
                       type: string
@@ -624,6 +642,12 @@ spec:
                 required:
                 - url
                 type: object
+              paused:
+                default: false
+                description: |-
+                  While you investigate: the operator replaces no node and begins no new epoch. The nodes serve
+                  on, and tokens and certificates are still renewed.
+                type: boolean
               stableNodes:
                 default:
                   replicas: 3
@@ -1219,6 +1243,7 @@ spec:
                 - access: Write
                   allPods: false
                   injectPackage: false
+                  teamPerNamespace: false
                 description: |-
                   Who may use the cache. The default lets the cache's own namespace write, and a list replaces
                   it. A namespace that several rules match gets the most that any of them gives.
@@ -1226,14 +1251,18 @@ spec:
                   properties:
                     access:
                       default: Write
-                      description: Which token they get. Whoever can write can run code in every worker that reads.
+                      description: |-
+                        What their token allows. Whoever can write can run code in every worker that reads. A change,
+                        or taking a namespace out, holds within two minutes.
                       enum:
                       - Read
                       - Write
                       type: string
                     allPods:
                       default: false
-                      description: Gives the cache to every pod there that asks for TPUs, with no label.
+                      description: |-
+                        Gives the cache to every pod there that asks for TPUs, with no label. Beyond the cache's own
+                        namespace, that takes a cache in the operator's namespace or in a trusted one.
                       type: boolean
                     injectPackage:
                       default: false
@@ -1275,7 +1304,39 @@ spec:
                             type: string
                           type: object
                       type: object
+                    reads:
+                      description: The teams whose entries they get where their own has none. That trusts those with their code.
+                      items:
+                        maxLength: 128
+                        type: string
+                      maxItems: 8
+                      type: array
+                    share:
+                      description: The team's part of all nodes' capacity, once the cache is full. By default, an equal one.
+                      maxLength: 32
+                      nullable: true
+                      x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                      - message: must be a size above zero, such as 20Gi or 500MB
+                        rule: 'type(self) == int ? self > 0 : self.matches(''^[0-9]{1,15}([.][0-9]+)? ?(?i:[kmgt]i?)?[bB]?$'') && self.matches(''[1-9]'')'
+                    team:
+                      description: |-
+                        Their team, whose entries, jobs and groups no other sees. Without it, they are of `default`.
+                        Of several rules for one namespace, the first that gives a team decides.
+                      maxLength: 63
+                      nullable: true
+                      pattern: ^[A-Za-z0-9][-_A-Za-z0-9]*$
+                      type: string
+                    teamPerNamespace:
+                      default: false
+                      description: |-
+                        Makes each namespace a team of its own name. Where that is `default` or some rule's `team`,
+                        the team is `namespace.NAME`.
+                      type: boolean
                   type: object
+                  x-kubernetes-validations:
+                  - message: give team or teamPerNamespace, not both
+                    rule: '!(has(self.team) && self.teamPerNamespace)'
                 maxItems: 64
                 type: array
             type: object
@@ -1288,6 +1349,13 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              commitsUpgradeAt:
+                description: |-
+                  During an upgrade's trial: when the cluster will commit to the newer protocol, to within a
+                  minute. Until then, the upgrade can be rolled back.
+                format: date-time
+                nullable: true
+                type: string
               conditions:
                 description: '`Ready`, `Quorum` and `Degraded`.'
                 items:
@@ -1350,6 +1418,11 @@ spec:
                   type: string
                 nullable: true
                 type: array
+              protocol:
+                description: The peer protocol that the cluster has committed to. It refuses nodes of an older one.
+                format: int64
+                nullable: true
+                type: integer
               readyNodes:
                 description: Nodes that serve workers.
                 format: int64
@@ -1394,6 +1467,13 @@ rules:
   - apiGroups: [tpucache.dev]
     resources: [tpucompilationcaches/finalizers]
     verbs: [update]
+  - apiGroups: [""]
+    resources: [namespaces, nodes]
+    verbs: [list, watch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [tpucache-operator]
+    verbs: [get, patch]
   # What a cache is made of, and the Secrets in its workers' namespaces.
   - apiGroups: [""]
     resources: [configmaps, secrets, services]
@@ -1407,7 +1487,8 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
     verbs: [get, list, watch, create, patch, delete]
-  # It replaces nodes one at a time, and runs pods that clean the hosts of a deleted cache.
+  # It replaces nodes one at a time, runs pods that clean the hosts of a deleted cache, and tries
+  # workers' pods in a dry run.
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch, create, delete]
@@ -1415,18 +1496,14 @@ rules:
     resources: [controllerrevisions]
     verbs: [list, watch]
   - apiGroups: [""]
-    resources: [namespaces, nodes]
-    verbs: [list, watch]
-  - apiGroups: [""]
     resources: [serviceaccounts]
     verbs: [get]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
-  - apiGroups: [admissionregistration.k8s.io]
-    resources: [mutatingwebhookconfigurations]
-    resourceNames: [tpucache-operator]
-    verbs: [get, patch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims, resourceclaimtemplates]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -1494,6 +1571,9 @@ metadata:
     app.kubernetes.io/name: tpucache-operator
     app.kubernetes.io/instance: "tpucache"
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    # The peer protocol of this version's nodes. The running operator reads it to refuse a downgrade.
+    tpucache.dev/protocol: "3"
 spec:
   replicas: 2
   selector:
@@ -1629,5 +1709,31 @@ webhooks:
     matchConditions:
       - name: asks-for-tpus
         expression: >-
-          object.spec.containers.exists(c,
+          has(object.spec.resourceClaims) || object.spec.containers.exists(c,
           has(c.resources) && has(c.resources.limits) && 'google.com/tpu' in c.resources.limits)
+
+---
+# Refuses an operator whose nodes a cache would refuse. It is an object of its own because Helm goes on
+# reverting a release's other objects after a refusal, but then deletes none.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: tpucache-operator
+  labels:
+    app.kubernetes.io/name: tpucache-operator
+    app.kubernetes.io/instance: "tpucache"
+    app.kubernetes.io/version: "0.1.0"
+webhooks:
+  - name: downgrade.tpucache.dev
+    clientConfig:
+      service: {name: tpucache-operator, namespace: "tpucache", path: /validate}
+    rules:
+      - {operations: [UPDATE], apiGroups: [apps], apiVersions: [v1], resources: [deployments]}
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: "tpucache"}
+    matchConditions:
+      - {name: is-the-operator, expression: "request.name == 'tpucache-operator'"}
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 10

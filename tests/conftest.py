@@ -10,6 +10,15 @@ from harness import Cluster, Node, environment
 
 FAILED = pytest.StashKey[bool]()
 
+# A test that uses one of these fixtures needs no `system` mark of its own.
+SYSTEM_FIXTURES = {"browser", "laptop", "s3_server"}
+# Tests of the command line that need a mounted disk, or a shell from conda-forge.
+SYSTEM_TESTS = {
+    "test_a_disk_smaller_than_the_capacity_is_a_warning_and_a_full_one_an_error",
+    "test_fish_completes_commands_and_flags",
+    "test_zsh_completes_commands_and_flags",
+}
+
 # A shell's background job ignores Ctrl-C, and so would every worker that a test interrupts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -40,6 +49,13 @@ def trio(cluster: Cluster) -> list[Node]:
     """Three voters, the leader first."""
     cluster.start(3)
     return cluster.voters()
+
+
+@pytest.hookimpl(tryfirst=True)  # Before `-m` looks at the marks.
+def pytest_collection_modifyitems(items: list[pytest.Function]) -> None:
+    for item in items:
+        if SYSTEM_FIXTURES.intersection(item.fixturenames) or item.name in SYSTEM_TESTS:
+            item.add_marker(pytest.mark.system)
 
 
 @pytest.hookimpl(wrapper=True)

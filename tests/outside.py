@@ -10,7 +10,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 TOOLS = ROOT / ".tools"
-WORKLOAD = ROOT / "workload"
+WORKLOAD = ROOT / "tests/workload"
 INSTALL_SECONDS = 900
 
 # A jaxlib and a libtpu that were released for each other.
@@ -20,6 +20,9 @@ LIBTPU = "libtpu==0.0.42.*"
 
 def conda(name: str, *packages: str) -> Path:
     """The prefix of an environment with these conda-forge packages; programs are in its bin/."""
+    # Asked even where they are installed, so that what another target left hides no missing mark.
+    if not shutil.which("micromamba"):
+        raise RuntimeError(f"{packages} need micromamba on PATH, and their test the mark `system`")
     return _installed(name, packages, lambda prefix: _create_conda_environment(prefix, *packages))
 
 
@@ -73,13 +76,49 @@ def add_wheel(python: Path, wheel: Path) -> None:
     _installed(f"{python.parents[1].name}/wheel", contents, install)
 
 
+def release(commit: str = "78b893d") -> Path:
+    """A folder with the programs of the last release in bin/, and its python/, charts/ and image/.
+
+    They are built from this repository's history, without optimization.
+    """
+
+    def build(folder: Path) -> None:
+        source, built = folder / "source", folder / "source/target/debug"
+        source.mkdir(parents=True)
+        _run("git", "-C", ROOT, "archive", "--output", folder / "source.tar", commit)
+        _run("tar", "-C", source, "-xf", folder / "source.tar")
+        cargo = ("env", "--chdir", source, f"PYO3_PYTHON={sys.executable}", "cargo", "build")
+        packages = (f"--package=tpucache{suffix}" for suffix in ("", "-operator", "-python"))
+        _run(*cargo, "--locked", "--config=profile.dev.debug=false", *packages)
+        (folder / "bin").mkdir()
+        for program in ("tpucache", "tpucache-operator"):
+            shutil.move(built / program, folder / "bin")
+        shutil.move(built / "lib_native.so", source / "python/tpucache/_native.abi3.so")
+        for part in ("python", "charts", "image"):
+            shutil.move(source / part, folder)
+        shutil.rmtree(source)
+
+    return _installed(f"release-{commit}", commit, build)
+
+
 def seaweedfs() -> Path:
     """The program of a real S3 server."""
     return conda("seaweedfs", "seaweedfs=4.18") / "bin/weed"
 
 
+def promtool() -> Path:
+    """Prometheus's checker. Debian's package is only unpacked: installed, it starts a server."""
+
+    def unpack(folder: Path) -> None:
+        folder.mkdir()
+        _run("env", "--chdir", folder, "apt-get", "download", "-qq", "prometheus")
+        _run("dpkg-deb", "--extract", *folder.glob("*.deb"), folder)
+
+    return _installed("prometheus", "Debian", unpack) / "usr/bin/promtool"
+
+
 def libtpu() -> Path:
-    """libtpu.so, off every import path: it is for workload/without_network.sh alone to load."""
+    """libtpu.so, off every import path: only tests/workload/without_network.sh may load it."""
     return pip_folder("libtpu", LIBTPU) / "libtpu/libtpu.so"
 
 
@@ -89,7 +128,7 @@ def with_libtpu(*command: str | Path) -> list[str]:
 
 
 def tpu_executable(size: str = "small", topology: str = "v5e:2x2") -> Path:
-    """A file with workload/gpt.py compiled for a TPU slice. The default is about 42 MB."""
+    """A file with tests/workload/gpt.py compiled for a TPU slice. The default is about 42 MB."""
 
     def compile_it(directory: Path) -> None:
         python = pip_environment("jax-for-libtpu", TPU_JAX)
@@ -129,8 +168,6 @@ def _installed(name: str, recipe: object, install: Callable[[Path], None]) -> Pa
 
 
 def _create_conda_environment(prefix: Path, *packages: str) -> None:
-    if not shutil.which("micromamba"):
-        raise RuntimeError(f"micromamba is needed to install {packages}: put it on PATH")
     channel = ("--override-channels", "-c", "conda-forge")
     _run("micromamba", "create", "-q", "-y", "-p", prefix, *channel, *packages)
 

@@ -80,11 +80,35 @@ jobs:
           path: dist/*.tgz
           if-no-files-found: error
 
+  images:
+    needs: names
+    strategy:
+      matrix:
+        include:
+          - {arch: amd64, runner: ubuntu-24.04}
+          - {arch: arm64, runner: ubuntu-24.04-arm}
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 90
+    env:
+      TAG: ${{ needs.names.outputs.image }}:${{ needs.names.outputs.version }}-${{ matrix.arch }}
+    steps:
+      - uses: actions/checkout@v5
+      - run: |
+          docker build --file Containerfile --tag "$TAG" \
+            --label "org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" .
+          docker run --rm "$TAG" --version
+          docker save --output "${{ matrix.arch }}.image" "$TAG"
+      - uses: actions/upload-artifact@v5
+        with:
+          name: image-${{ matrix.arch }}
+          path: "*.image"
+          if-no-files-found: error
+
   # Nothing is published until all has been built.
   publish:
-    needs: [names, wheels, chart]
+    needs: [names, wheels, chart, images]
     runs-on: ubuntu-24.04
-    timeout-minutes: 90
+    timeout-minutes: 20
     permissions:
       contents: write
       packages: write
@@ -93,11 +117,6 @@ jobs:
       VERSION: ${{ needs.names.outputs.version }}
     steps:
       - uses: actions/checkout@v5
-      - name: Build the image
-        run: |
-          docker build --file Containerfile --tag "$IMAGE:$VERSION" \
-            --label "org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" .
-          docker run --rm "$IMAGE:$VERSION" --version
       - uses: actions/download-artifact@v5
         with:
           path: dist
@@ -108,6 +127,10 @@ jobs:
         run: |
           docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
           helm registry login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
-          docker push "$IMAGE:$VERSION"
+          for arch in amd64 arm64; do
+            docker load --input "dist/$arch.image"
+            docker push "$IMAGE:$VERSION-$arch"
+          done
+          docker buildx imagetools create --tag "$IMAGE:$VERSION" "$IMAGE:$VERSION"-{amd64,arm64}
           helm push dist/*.tgz "oci://$IMAGE/charts"
-          gh release create "$GITHUB_REF_NAME" dist/* --verify-tag --generate-notes
+          gh release create "$GITHUB_REF_NAME" dist/*.{whl,tgz} --verify-tag --generate-notes

@@ -20,6 +20,11 @@ cache:
 operator:
   # All replicas answer the webhook, and one of them leads.
   replicas: 2
+  # Limits the operator, its webhook and its rights to these namespaces and the release's. They must
+  # exist. Empty means the whole cluster.
+  namespaces: []
+  # Namespaces besides the release's whose caches may enter other namespaces' pods through allPods.
+  trustedNamespaces: []
   # A level, or a list such as tpucache_operator=debug,kube=info.
   log: info
   # text or json. The nodes have their own, in cache.spec.logFormat.

@@ -78,7 +78,7 @@ fn authority(dir: &Path) -> Result<Authority> {
     read().with_context(|| format!("cannot renew without the CA's key, {}", path.display()))
 }
 
-/// In one step, since a node may be reading the folder.
+/// Replaces a file atomically, since a node may be reading the folder.
 fn write(dir: &Path, name: &str, text: &str, mode: u32) -> Result<()> {
     let write = || {
         let mut draft = draft_in(dir, mode)?;

@@ -1,57 +1,65 @@
-//! `tpucache rm`, `pin` and `unpin`.
+//! `tpucache pin` and `unpin`.
+
+use std::collections::BTreeSet;
 
 use anyhow::Result;
 use clap::{ArgGroup, Args};
+use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 use tpucache_client::{Client, Error, Locator};
 use tpucache_core::Key;
 
 use crate::output::{Form, count, line};
 
+pub const KEYS_AT_ONCE: usize = 16;
+
 #[derive(Args)]
-#[command(group = ArgGroup::new("which").args(["key", "prefix"]).required(true))]
+#[command(group = ArgGroup::new("which").args(["key", "job"]).required(true))]
 #[command(after_help = "Examples:
-  tpucache rm gpt/step
-  tpucache rm --prefix jit_train_step-")]
-pub struct Remove {
+  tpucache pin gpt/step
+  tpucache pin --job nightly
+  tpucache unpin gpt/step")]
+pub struct Pin {
     /// As `tpucache ls` shows it
     key: Option<String>,
-    /// Remove every entry whose key starts with this
-    #[arg(long)]
-    prefix: Option<String>,
+    /// The entries that this job's latest runs used
+    #[arg(long, value_name = "NAME")]
+    job: Option<String>,
     #[command(flatten)]
     form: Form,
 }
 
-impl Remove {
-    pub async fn run(self, client: &Client) -> Result<()> {
-        if let Some(key) = self.key {
-            require(client.remove(&key.as_str().into()).await?, &key)?;
-            return self.form.print(|| json!({ "removed": 1 }), || Ok(()));
-        }
-        let removed = client.remove_prefix(&self.prefix.unwrap_or_default()).await?;
-        let text = || line(format!("removed {}", count(removed, "entry", "entries")));
-        self.form.print(|| json!({ "removed": removed }), text)
-    }
-}
-
-#[derive(Args)]
-#[command(after_help = "Examples:
-  tpucache pin gpt/step
-  tpucache unpin gpt/step")]
-pub struct Pin {
-    /// As `tpucache ls` shows it
-    key: String,
-}
-
 impl Pin {
     pub async fn run(self, client: &Client, pinned: bool) -> Result<()> {
-        let key = self.key.as_str().into();
-        require(if pinned { client.pin(&key).await? } else { client.unpin(&key).await? }, &self.key)
+        let done = if pinned { "pinned" } else { "unpinned" };
+        let set =
+            async |key| if pinned { client.pin(&key).await } else { client.unpin(&key).await };
+        if let Some(key) = self.key {
+            require(set(key.as_str().into()).await?, &key)?;
+            return self.form.print(|| json!({ done: 1 }), || Ok(()));
+        }
+        let job = client.jobs().describe(&self.job.unwrap_or_default()).await?;
+        let mut keys = BTreeSet::from_iter(job.keys);
+        if !pinned {
+            // The job may have changed since it was pinned.
+            keys.extend(job.runs.into_iter().flat_map(|run| run.programs).map(|it| it.key));
+        }
+        let found = for_each(keys, set).await?;
+        let text = || line(format!("{done} {}", count(found, "entry", "entries")));
+        self.form.print(|| json!({ done: found }), text)
     }
 }
 
-fn require(found: bool, key: &str) -> Result<()> {
+/// Returns how many of the keys had an entry.
+pub async fn for_each(
+    keys: impl IntoIterator<Item = impl Into<tpucache_client::Key>>,
+    act: impl AsyncFn(tpucache_client::Key) -> tpucache_client::Result<bool>,
+) -> Result<u64> {
+    let outcomes = stream::iter(keys).map(|key| act(key.into())).buffer_unordered(KEYS_AT_ONCE);
+    Ok(outcomes.try_fold(0, async |sum, found| Ok(sum + u64::from(found))).await?)
+}
+
+pub fn require(found: bool, key: &str) -> Result<()> {
     if found { Ok(()) } else { Err(missing(key).into()) }
 }
 

@@ -1,12 +1,13 @@
-//! Temporary files: those that keep a value out of memory, and those that take a name when whole.
+//! Temporary files: a spool keeps a value out of memory, and a draft is renamed once it is whole.
 
 use std::fs::{File, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use tempfile::NamedTempFile;
+use tokio::signal::unix::{SignalKind, signal};
 
 /// The mode of an ordinary file, before the umask.
 pub const ORDINARY: u32 = 0o666;
@@ -24,4 +25,15 @@ pub fn draft_in(folder: &Path, mode: u32) -> io::Result<NamedTempFile> {
         .prefix(".tpucache-")
         .permissions(Permissions::from_mode(mode))
         .tempfile_in(folder)
+}
+
+/// Fails on a signal to stop, which would otherwise leave the drafts of `work` behind.
+pub async fn unless_stopped<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    tokio::select! {
+        done = work => done,
+        _ = terminate.recv() => bail!("terminated"),
+        _ = interrupt.recv() => bail!("interrupted"),
+    }
 }

@@ -1,22 +1,34 @@
-//! The `tpucache` program: its commands, its runtime and its exit statuses.
+//! The `tpucache` program: its commands, and how their errors become exit statuses.
 
 mod barrier;
+mod batch;
+mod blocks;
+mod bundle;
 mod certs;
+mod check;
 mod completions;
 mod directory;
 mod doctor;
 mod entries;
+mod exit_status;
 mod files;
 mod fingerprint;
+mod jobs;
+mod listed;
 mod listing;
 mod output;
+mod prefetch;
 mod progress;
 mod recover;
+mod removal;
 mod run;
+mod runtime;
+mod selection;
 mod serve;
 mod span;
 mod status;
 mod storage;
+mod upgrade;
 mod values;
 mod why;
 
@@ -27,17 +39,11 @@ use std::sync::Arc;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use tpucache_client::{Client, Error, Options};
-use tpucache_logging::Logging;
+use tpucache_proto::logging::Logging;
 use tracing::level_filters::LevelFilter;
 
-/// A TPU host has hundreds of cores, and they belong to the job.
-const THREADS: usize = 4;
-/// Uploads take up to 256, and the disk needs the rest.
-const BLOCKING_THREADS: usize = 300;
-
-const NOT_FOUND: u8 = 1;
-const USAGE: u8 = 2;
-const FAILURE: u8 = 3;
+use crate::exit_status::{FAILURE, NOT_FOUND, USAGE};
+use crate::runtime::block_on;
 
 /// glibc's allocator keeps an arena for each thread that touches the disk, and they only grow.
 #[global_allocator]
@@ -52,15 +58,24 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 Examples:
   tpucache run -- python train.py
   tpucache doctor
-  tpucache why --job nightly"
+  tpucache job train.py
+  tpucache why --job train.py"
 )]
 struct Cli {
     /// The node to ask: unix:///PATH or HOST:PORT, or several with commas
     ///
-    /// By default the socket of a `tpucache serve` without flags. Clients also read TPUCACHE_TOKEN
-    /// or TPUCACHE_TOKEN_FILE, and TPUCACHE_CA_FILE, which turns on TLS.
+    /// HOST:PORT may follow http://, grpc:// or https://, which insists on TLS. By default it is
+    /// the socket of a `tpucache serve` without flags. Clients also read TPUCACHE_TOKEN or
+    /// TPUCACHE_TOKEN_FILE, and TPUCACHE_CA_FILE, which turns on TLS.
     #[arg(long, global = true, env = "TPUCACHE_ADDR", help_heading = "Global options")]
     addr: Option<String>,
+
+    /// With an admin's token: the team to act for
+    ///
+    /// Without it, an admin acts for the team `default`, and sees all teams in lists.
+    #[arg(long, global = true, env = "TPUCACHE_TEAM", value_name = "NAME")]
+    #[arg(help_heading = "Global options")]
+    team: Option<String>,
 
     #[command(flatten)]
     logging: Logging,
@@ -79,8 +94,14 @@ enum Command {
     Status(status::Status),
     /// Check the set-up, and say how to mend it
     Doctor(doctor::Doctor),
+    /// List the jobs, with the time that each has saved
+    Jobs(jobs::Jobs),
+    /// Show where the time of a job's start went
+    Job(jobs::Job),
     /// Explain why a key or a job missed
     Why(why::Why),
+    /// Say whether every program of a job's latest run can be had
+    Check(check::Check),
     /// List the entries
     Ls(listing::List),
     /// Describe an entry, and say where it came from
@@ -89,13 +110,21 @@ enum Command {
     Put(values::Put),
     /// Fetch a key's value
     Get(values::Get),
-    /// Remove an entry, or all with a prefix
-    Rm(entries::Remove),
+    /// Bring entries to nodes before a job asks for them
+    Prefetch(prefetch::Prefetch),
+    /// Remove an entry, or many
+    Rm(removal::Remove),
+    /// Remove an entry, and refuse its bytes from now on
+    Block(blocks::Block),
+    /// Take the bytes of a blocked key again
+    Unblock(blocks::Unblock),
     /// Keep an entry from being evicted or expiring
     Pin(entries::Pin),
     /// Let a pinned entry be evicted and expire again
     Unpin(entries::Pin),
-    /// Copy the programs of a JAX cache directory into the cache
+    /// Write the cache, or a part of it, as one file that JAX can use without a node
+    Bundle(bundle::Write),
+    /// Copy a bundle, or the programs of a JAX cache directory, into the cache
     Import(directory::Import),
     /// Copy the cache's programs into a JAX cache directory
     Export(directory::Export),
@@ -106,6 +135,8 @@ enum Command {
     Barrier(barrier::Barrier),
     /// Start a new epoch from this node, after the quorum is lost for good
     Recover(recover::Recover),
+    /// Use an upgrade's new protocol now, and give up going back to the older release
+    CommitUpgrade(upgrade::CommitUpgrade),
     /// Make the TLS files and tokens for a cluster, or renew its certificate
     Certs(certs::Certs),
     /// Print the script with which a shell completes commands and flags
@@ -113,10 +144,16 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let Cli { addr, logging, command } = Cli::parse();
+    if let Some(helper) = run::Helper::of_this_process() {
+        return helper.main().unwrap_or_else(|error| {
+            output::note(format!("{error:#}"));
+            FAILURE.into()
+        });
+    }
+    let Cli { addr, team, logging, command } = Cli::parse();
     let serving = matches!(command, Command::Serve(_));
     logging.start(if serving { LevelFilter::INFO } else { LevelFilter::ERROR });
-    block_on(dispatch(command, options(addr))).unwrap_or_else(|error| {
+    dispatch(command, options(addr, team)).unwrap_or_else(|error| {
         if error.downcast_ref().map(io::Error::kind) == Some(ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;
         }
@@ -132,44 +169,42 @@ fn main() -> ExitCode {
     })
 }
 
-fn block_on(work: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(std::thread::available_parallelism().map_or(1, usize::from).min(THREADS))
-        .max_blocking_threads(BLOCKING_THREADS)
-        .enable_all()
-        .build()?;
-    let outcome = runtime.block_on(work);
-    runtime.shutdown_background();
-    outcome
-}
-
-fn options(addr: Option<String>) -> Options {
+fn options(addr: Option<String>, team: Option<String>) -> Options {
     let mut options = Options::from_env();
     options.addr = addr.filter(|addr| !addr.is_empty());
+    options.team = team.filter(|team| !team.is_empty());
     options.on_warning = Arc::new(|message| output::note(message));
     options
 }
 
-async fn dispatch(command: Command, options: Options) -> Result<ExitCode> {
+fn dispatch(command: Command, options: Options) -> Result<ExitCode> {
     let client = || Client::new(options.clone());
     match command {
-        Command::Run(run) => return run.run(options).await,
-        Command::Doctor(doctor) => return doctor.run(options).await,
-        Command::Serve(serve) => serve.run().await,
-        Command::Status(status) => status.run(&client()?).await,
-        Command::Why(why) => why.run(&client()?).await,
-        Command::Ls(list) => list.run(&client()?).await,
-        Command::Show(show) => show.run(&client()?).await,
-        Command::Put(put) => put.run(&client()?).await,
-        Command::Get(get) => get.run(&client()?).await,
-        Command::Rm(remove) => remove.run(&client()?).await,
-        Command::Pin(pin) => pin.run(&client()?, true).await,
-        Command::Unpin(pin) => pin.run(&client()?, false).await,
-        Command::Import(import) => import.run(&client()?).await,
-        Command::Export(export) => export.run(&client()?).await,
-        Command::Fingerprint(fingerprint) => fingerprint.run(&client()?).await,
-        Command::Barrier(barrier) => barrier.run(&client()?).await,
-        Command::Recover(recover) => recover.run(&client()?).await,
+        Command::Run(run) => return run.run(options),
+        Command::Doctor(doctor) => return block_on(doctor.run(options)),
+        Command::Serve(serve) => serve.run(),
+        Command::Status(status) => block_on(status.run(&client()?)),
+        Command::Jobs(jobs) => block_on(jobs.run(&client()?)),
+        Command::Job(job) => block_on(job.run(&client()?)),
+        Command::Prefetch(prefetch) => block_on(prefetch.run(&client()?)),
+        Command::Why(why) => block_on(why.run(&client()?)),
+        Command::Ls(list) => block_on(list.run(&client()?)),
+        Command::Show(show) => block_on(show.run(&client()?)),
+        Command::Put(put) => block_on(put.run(&client()?)),
+        Command::Get(get) => block_on(get.run(&client()?)),
+        Command::Rm(remove) => block_on(remove.run(&client()?)),
+        Command::Block(block) => block_on(block.run(&client()?)),
+        Command::Unblock(unblock) => block_on(unblock.run(&client()?)),
+        Command::Check(check) => block_on(check.run(&client()?)),
+        Command::Bundle(bundle) => block_on(bundle.run(&client()?)),
+        Command::Pin(pin) => block_on(pin.run(&client()?, true)),
+        Command::Unpin(pin) => block_on(pin.run(&client()?, false)),
+        Command::Import(import) => block_on(import.run(&client()?)),
+        Command::Export(export) => block_on(export.run(&client()?)),
+        Command::Fingerprint(fingerprint) => block_on(fingerprint.run(&client()?)),
+        Command::Barrier(barrier) => block_on(barrier.run(&client()?)),
+        Command::CommitUpgrade(commit) => block_on(commit.run(&client()?)),
+        Command::Recover(recover) => block_on(recover.run(&client()?)),
         Command::Certs(certs) => certs.run(),
         Command::Completions(completions) => completions.run(Cli::command()),
     }

@@ -3,10 +3,11 @@
 use std::io::{self, Write};
 use std::time::SystemTime;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 use serde_json::Value;
 use tpucache_core::Time;
+use tpucache_core::text::printable;
 use unicode_width::UnicodeWidthStr;
 
 #[derive(Args, Clone, Copy)]
@@ -26,22 +27,6 @@ impl Form {
     }
 }
 
-/// Escapes control characters, so that a key can neither move the cursor nor fake a line.
-fn printable(text: &str) -> String {
-    let hidden = |character: char| {
-        character.is_control()
-            || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    text.chars().fold(String::new(), |mut shown, character| {
-        if hidden(character) {
-            shown.extend(character.escape_default());
-        } else {
-            shown.push(character);
-        }
-        shown
-    })
-}
-
 /// Unlike `println!`, this survives a closed pipe.
 pub fn line(text: impl AsRef<str>) -> io::Result<()> {
     writeln!(io::stdout(), "{}", printable(text.as_ref()))
@@ -52,25 +37,50 @@ pub fn note(text: impl AsRef<str>) {
     drop(writeln!(io::stderr(), "tpucache: {}", printable(text.as_ref())));
 }
 
+/// Fails unless the answer is yes.
+pub fn confirm(screen: &mut impl Write, question: &str) -> Result<()> {
+    write!(screen, "{question} [y/N] ")?;
+    screen.flush()?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    let is_yes = matches!(answer.trim().to_lowercase().as_str(), "y" | "yes");
+    ensure!(is_yes, "nothing was changed (--yes skips the question)");
+    Ok(())
+}
+
 pub fn table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> io::Result<()> {
-    columns([header.map(String::from)].into_iter().chain(rows))
+    table_without(&[], header, rows)
+}
+
+/// A table that leaves out the columns with these headings.
+pub fn table_without<const N: usize>(
+    hidden: &[&str],
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> io::Result<()> {
+    let shown = |row: [String; N]| {
+        let cells = row.into_iter().zip(header).filter(|(_, heading)| !hidden.contains(heading));
+        Vec::from_iter(cells.map(|(cell, _)| cell))
+    };
+    columns([header.map(String::from)].into_iter().chain(rows).map(shown))
 }
 
 /// Aligned by the cells' widths on a terminal, where some characters take two places or none.
-pub fn columns<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> io::Result<()> {
-    let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| printable(&cell))).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
+pub fn columns(rows: impl IntoIterator<Item = impl AsRef<[String]>>) -> io::Result<()> {
+    let shown = |row: &[String]| Vec::from_iter(row.iter().map(|cell| printable(cell)));
+    let rows = Vec::from_iter(rows.into_iter().map(|row| shown(row.as_ref())));
+    let width = |column: usize| rows.iter().map(|row| row[column].width()).max().unwrap_or(0);
+    let widths = Vec::from_iter((0..rows.first().map_or(0, Vec::len)).map(width));
     let mut out = io::BufWriter::new(io::stdout().lock());
     for row in &rows {
         let (last, padded) = row.split_last().expect("a table has columns");
-        for (cell, width) in padded.iter().zip(widths) {
-            write!(out, "{cell}{}  ", " ".repeat(width - cell.width()))?;
-        }
-        writeln!(out, "{last}")?;
+        let pad =
+            |(cell, width): (&String, &usize)| cell.clone() + &" ".repeat(2 + width - cell.width());
+        let opening: String = padded.iter().zip(&widths).map(pad).collect();
+        writeln!(out, "{}{last}", if last.is_empty() { opening.trim_end() } else { &opening })?;
     }
     out.flush()
 }
@@ -83,12 +93,22 @@ pub fn size(bytes: u64) -> String {
     bytesize::ByteSize(bytes).to_string()
 }
 
-/// In the largest unit of which it has two, so that rounding down loses a third at most.
+/// A duration in the largest unit that fits it twice, so that rounding down loses a third at most.
 pub fn duration(seconds: u64) -> String {
     let units = [(86_400, 'd'), (3600, 'h'), (60, 'm')];
     let (length, unit) =
         units.into_iter().find(|(length, _)| seconds >= 2 * length).unwrap_or((1, 's'));
     format!("{}{unit}", seconds / length)
+}
+
+/// A time that was measured, as exactly as its size calls for.
+pub fn seconds(seconds: f64) -> String {
+    match seconds {
+        ..10.0 => format!("{seconds:.2} s"),
+        ..120.0 => format!("{seconds:.1} s"),
+        ..7200.0 => format!("{:.1} min", seconds / 60.0),
+        _ => format!("{:.1} h", seconds / 3600.0),
+    }
 }
 
 pub fn age(unix_ms: u64) -> String {

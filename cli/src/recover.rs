@@ -1,15 +1,15 @@
 //! `tpucache recover`: says what may be lost, asks, and starts a new epoch.
 
-use std::io::{self, Write};
+use std::io;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::Args;
 use serde_json::{Value, json};
 use tpucache_client::Client;
 use tpucache_client::v1::RecoverResponse;
 use tpucache_core::Epoch;
 
-use crate::output::{Form, age, line};
+use crate::output::{Form, age, confirm, line};
 
 #[derive(Args)]
 #[command(mut_arg("json", |json| json.requires("yes")))]
@@ -28,14 +28,7 @@ impl Recover {
     pub async fn run(self, client: &Client) -> Result<()> {
         if !self.yes {
             explain(&client.recover(true).await?)?;
-            write!(io::stdout(), "Start a new epoch? [y/N] ")?;
-            io::stdout().flush()?;
-            let mut answer = String::new();
-            io::stdin().read_line(&mut answer)?;
-            ensure!(
-                matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"),
-                "nothing was changed (--yes skips the question)"
-            );
+            confirm(&mut io::stdout(), "Start a new epoch?")?;
         }
         let recovery = client.recover(false).await?;
         let epoch = Epoch::from(recovery.epoch.unwrap_or_default());

@@ -9,13 +9,12 @@ use bytes::Bytes;
 use clap::Args;
 use indicatif::ProgressBar;
 use serde_json::json;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tpucache_client::{Client, PutOptions, map_file};
 use tpucache_core::{Key, limits};
 
 use crate::entries::missing;
-use crate::files::{ORDINARY, draft_in, spool};
+use crate::files::{ORDINARY, draft_in, spool, unless_stopped};
 use crate::output::{Form, note};
 use crate::progress;
 
@@ -102,15 +101,9 @@ impl Get {
         let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
         let folder = target.parent().with_context(cannot_write)?;
         let mut draft = draft_in(folder, ORDINARY).with_context(cannot_write)?;
-        let (mut terminate, mut interrupt) =
-            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let fetch =
             async { self.fetch(client, self.bar(client).await.wrap_write(&mut draft)).await };
-        tokio::select! {
-            fetched = fetch => fetched?,
-            _ = terminate.recv() => anyhow::bail!("terminated"),
-            _ = interrupt.recv() => anyhow::bail!("interrupted"),
-        }
+        unless_stopped(fetch).await?;
         draft.persist(target).map(drop).with_context(cannot_write)
     }
 

@@ -1,8 +1,9 @@
-//! One node: its gRPC channel, its hot connections, and whether it answers.
+//! One node: its gRPC channel, its connections for hot calls, and whether it answers.
+//!
+//! A hot call is a blocking request on the node's Unix socket, which skips gRPC's overhead.
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::path::Path;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
@@ -16,62 +17,79 @@ use tokio_rustls::TlsConnector;
 use tonic::transport::{self, Channel};
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_client::HealthClient;
-use tpucache_proto::local::Connection;
+use tpucache_core::{Error, Result};
+use tpucache_proto::local::{Connection, MEND_WITHIN};
+use tpucache_proto::socket_path::SocketPath;
 use tpucache_proto::v1::{LocalRequest, LocalResponse, local_response};
 use tpucache_proto::{Io, tls};
 
 use crate::address::Address;
-use crate::failover::Failure;
+use crate::failure::Failure;
 use crate::fork;
 use crate::options::Authority;
+use crate::page_cache::PageCache;
+use crate::trust::Trust;
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(3);
 const HOT_ANSWER_WITHIN: Duration = Duration::from_secs(2);
-/// A node that hangs is noticed by these, however long the call itself may rightly take.
+/// Pings reveal a node that hangs, however long the call itself may rightly take.
 const PING_EVERY: Duration = Duration::from_secs(1);
 const PONG_WITHIN: Duration = Duration::from_secs(3);
 const PROBE_EVERY: Duration = Duration::from_millis(250);
+/// A node that takes longer than this to fail is taken to hang.
 pub const AT_ONCE: Duration = Duration::from_secs(1);
+/// After an unanswered hot call, calls use gRPC for this long, since those can be cancelled.
+const HOT_PAUSE: Duration = Duration::from_secs(60);
 const IDLE_CONNECTIONS: usize = 32;
 
 pub struct Endpoint {
     pub address: Address,
-    ca: Option<Authority>,
+    pub(crate) page_cache: PageCache,
+    trust: Trust,
     channel: OnceLock<Channel>,
     idle: Mutex<Vec<Connection>>,
+    /// When a hot call last went unanswered, as on a disk that hangs.
+    hot_stalled: Mutex<Option<Instant>>,
     health: watch::Sender<Health>,
 }
 
 #[derive(Default)]
 struct Health {
     outage: Option<Outage>,
-    /// Runs from an outage or a doubt until the node answers.
+    /// The task that repeats a health check until the node answers.
     probe: Option<AbortHandle>,
 }
 
 #[derive(Clone)]
 pub struct Outage {
     pub why: String,
-    /// Whether finding out takes seconds, as opposed to being refused at once.
+    /// Whether a call takes seconds to fail, as opposed to being refused at once.
     pub hangs: bool,
 }
 
 impl Outage {
-    /// For an attempt that began at `started` and has just failed.
+    /// The outage shown by an attempt that began at `started` and has just failed.
     pub fn since(started: Instant, why: String) -> Outage {
         Outage { why, hangs: started.elapsed() > AT_ONCE }
     }
 }
 
 impl Endpoint {
-    pub fn new(address: Address, ca: Option<Authority>) -> Endpoint {
-        Endpoint {
+    pub fn new(address: Address, trust: Trust) -> Result<Endpoint> {
+        if matches!(&address, Address::Tcp(tcp) if tcp.needs_tls) && trust.ca.is_none() {
+            return Err(Error::invalid(format!(
+                "https://{address} asks for TLS: set TPUCACHE_CA_FILE to the cluster's ca.crt"
+            )));
+        }
+        Ok(Endpoint {
             address,
-            ca,
+            trust,
             channel: OnceLock::new(),
             idle: Mutex::default(),
+            page_cache: PageCache::default(),
+            hot_stalled: Mutex::default(),
             health: watch::Sender::default(),
-        }
+        })
     }
 
     pub fn channel(&self) -> Channel {
@@ -79,8 +97,8 @@ impl Endpoint {
     }
 
     fn new_channel(&self) -> Channel {
-        let (address, ca) = (self.address.clone(), self.ca.clone());
-        let connector = tower::service_fn(move |_| connect(address.clone(), ca.clone()));
+        let (address, trust) = (self.address.clone(), self.trust.clone());
+        let connector = tower::service_fn(move |_| connect(address.clone(), trust.clone()));
         transport::Endpoint::from_static("http://tpucache")
             .http2_keep_alive_interval(PING_EVERY)
             .keep_alive_timeout(PONG_WITHIN)
@@ -113,6 +131,8 @@ impl Endpoint {
     /// Passes the node over until a probe in the background finds it answering again.
     pub fn failed(self: &Arc<Self>, mut outage: Outage) {
         self.idle.lock().clear();
+        // The whole node is down, not only its hot calls, so those resume when it answers.
+        *self.hot_stalled.lock() = None;
         self.health.send_modify(|health| {
             // A call that joins a connection just before its ping runs out fails at once.
             outage.hangs |= health.outage.as_ref().is_some_and(|known| known.hangs);
@@ -121,13 +141,14 @@ impl Endpoint {
         });
     }
 
-    /// For a stream that was open a long time. If the node has only died, the probe soon says so.
+    /// Notes that a long-lived stream broke. Its duration does not tell a hang from a crash, so
+    /// this assumes a hang until the probe finds out.
     pub fn broke_off(self: &Arc<Self>, why: String) {
         self.failed(Outage { why, hangs: true });
     }
 
     /// Finds out in the background whether the node answers.
-    pub fn doubt(self: &Arc<Self>) {
+    pub fn check_health(self: &Arc<Self>) {
         self.health.send_modify(|health| self.start_probe(health));
     }
 
@@ -139,20 +160,49 @@ impl Endpoint {
 
     /// Makes a hot call, and blocks for it. `None` means "ask over gRPC", which reports any error.
     pub fn ask(&self, request: &LocalRequest) -> Option<(local_response::Answer, Option<OwnedFd>)> {
-        let Address::Unix(path) = &self.address else { return None };
+        if self.hot_stalled.lock().is_some_and(|at| at.elapsed() < HOT_PAUSE) {
+            return None;
+        }
         let idle = self.idle.lock().pop();
-        let mut connection = idle.or_else(|| connect_hot(path).ok())?;
+        let mut connection = idle.or_else(|| self.connect_hot(HOT_ANSWER_WITHIN).ok())?;
         connection.send(request, None).ok()?;
-        let (LocalResponse { answer }, descriptor) = connection.receive().ok()?;
+        let received = connection.receive().inspect_err(|error| {
+            if error.kind() == io::ErrorKind::WouldBlock {
+                *self.hot_stalled.lock() = Some(Instant::now());
+            }
+        });
+        let (LocalResponse { answer }, descriptor) = received.ok()?;
         let mut idle = self.idle.lock();
         if idle.len() < IDLE_CONNECTIONS {
             idle.push(connection);
         }
         Some((answer?, descriptor))
     }
+
+    /// Gets a good file in place of a damaged one, and blocks for it.
+    pub fn mend(&self, request: &LocalRequest) -> Option<OwnedFd> {
+        let mut connection = self.connect_hot(MEND_WITHIN).ok()?;
+        connection.send(request, None).ok()?;
+        connection.receive::<LocalResponse>().ok()?.1
+    }
+
+    /// The timeouts are set first, since connecting to a node that hangs can block too.
+    fn connect_hot(&self, answer_within: Duration) -> io::Result<Connection> {
+        let Address::Unix(path) = &self.address else {
+            return Err(io::ErrorKind::Unsupported.into());
+        };
+        let socket =
+            net::socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
+        sockopt::set_socket_timeout(&socket, sockopt::Timeout::Send, Some(HOT_ANSWER_WITHIN))?;
+        sockopt::set_socket_timeout(&socket, sockopt::Timeout::Recv, Some(answer_within))?;
+        net::connect(&socket, &SocketAddrUnix::new(SocketPath::new(path)?.as_ref())?)?;
+        self.trust.check_socket(&socket)?;
+        Connection::open(socket.into())
+    }
 }
 
-/// It has a channel to itself, so the time that a check takes to fail is all its own.
+/// Checks a node's health until it answers. The probe has its own channel, so that other calls do
+/// not affect how long a check takes to fail.
 async fn probe(endpoint: Weak<Endpoint>, channel: Channel) {
     let mut node = HealthClient::new(channel);
     loop {
@@ -169,17 +219,22 @@ async fn probe(endpoint: Weak<Endpoint>, channel: Channel) {
     }
 }
 
-async fn connect(address: Address, ca: Option<Authority>) -> io::Result<TokioIo<Box<dyn Io>>> {
-    let stream = match address {
+async fn connect(address: Address, trust: Trust) -> io::Result<TokioIo<Box<dyn Io>>> {
+    let name = match address {
         Address::Unix(path) => {
-            return Ok(TokioIo::new(Box::new(
-                UnixStream::connect(path).await.inspect(fork::note)?,
-            )));
+            let stream =
+                UnixStream::connect(&SocketPath::new(&path)?).await.inspect(fork::track)?;
+            return trust.check_socket(&stream).map(|()| TokioIo::new(Box::new(stream) as _));
         }
-        Address::Tcp(address) => TcpStream::connect(address).await.inspect(fork::note)?,
+        Address::Tcp(address) => address.host_and_port,
     };
+    let addresses = trust.addresses(tokio::net::lookup_host(&name).await?.collect(), &name)?;
+    let stream = TcpStream::connect(&addresses[..]).await.inspect(fork::track)?;
+    trust.check_port(&stream)?;
     stream.set_nodelay(true)?;
-    Ok(TokioIo::new(match ca {
+    // After a partition, a connection that is still backing off would swallow the next call.
+    sockopt::set_tcp_user_timeout(&stream, (PING_EVERY + PONG_WITHIN).as_millis() as u32)?;
+    Ok(TokioIo::new(match trust.ca {
         Some(ca) => Box::new(connector(ca)?.connect(tls::server_name(), stream).await?),
         None => Box::new(stream),
     }))
@@ -199,15 +254,4 @@ fn connector(ca: Authority) -> io::Result<TlsConnector> {
     let mut config = trusting.with_no_client_auth();
     config.alpn_protocols = vec![b"h2".into()];
     Ok(Arc::new(config).into())
-}
-
-/// The timeouts are set first, since connecting to a node that hangs can block too.
-fn connect_hot(path: &Path) -> io::Result<Connection> {
-    let socket =
-        net::socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
-    for direction in [sockopt::Timeout::Send, sockopt::Timeout::Recv] {
-        sockopt::set_socket_timeout(&socket, direction, Some(HOT_ANSWER_WITHIN))?;
-    }
-    net::connect(&socket, &SocketAddrUnix::new(path)?)?;
-    Connection::open(socket.into())
 }

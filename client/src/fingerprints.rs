@@ -1,26 +1,33 @@
 //! The cluster's fingerprint table.
 
 use bytes::Bytes;
+use futures::TryStreamExt;
 use tpucache_core::{Result, limits};
 use tpucache_proto::v1::local_request::Call;
 use tpucache_proto::v1::local_response::Answer;
 use tpucache_proto::v1::{CountFingerprintsRequest, LookupFingerprintRequest};
+use tpucache_proto::v1::{FingerprintInfo, ListFingerprintsRequest};
 use tpucache_proto::v1::{RegisterKeyRequest, RegisterValueRequest};
 
-use crate::{Client, new_request_id};
+use crate::caller::Caller;
+use crate::failure::too_old;
+use crate::request_id::new_request_id;
 
 /// A one-to-one map from keys to values, filled in two steps. Nothing in it ever changes.
 #[derive(Clone, Copy)]
-pub struct Fingerprints<'a>(&'a Client);
-
-impl Client {
-    pub fn fingerprints(&self) -> Fingerprints<'_> {
-        Fingerprints(self)
-    }
-}
+pub struct Fingerprints<'a>(pub(crate) &'a Caller);
 
 impl Fingerprints<'_> {
-    /// The first key for an intermediate stays.
+    /// Every key that has been registered, in no order.
+    pub async fn list(&self) -> Result<Vec<FingerprintInfo>> {
+        let list = self.0.call(|mut grpc, _| async move {
+            let rows = grpc.list_fingerprints(ListFingerprintsRequest {}).await.map_err(too_old)?;
+            Ok(rows.into_inner().try_collect().await?)
+        });
+        Ok(list.await?)
+    }
+
+    /// Links a key to an intermediate. If the intermediate has a key already, that one stays.
     pub async fn register_key(self, key: u64, intermediate: u64) -> Result<()> {
         let request = &RegisterKeyRequest { key, intermediate, request_id: new_request_id() };
         if self.0.ask_nearby(Call::RegisterKey(request.clone())).await.is_some() {

@@ -8,13 +8,13 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 
 /// Each descriptor with the name of its socket, which tells whether it has been reused since.
-/// It is only ever tried, because a child may inherit it locked.
+/// Only `try_lock` is used, because a child may inherit the lock while it is held.
 static SOCKETS: Mutex<Vec<(RawFd, PathBuf)>> = Mutex::new(Vec::new());
 
-pub(crate) fn note(socket: &impl AsRawFd) {
+pub(crate) fn track(socket: &impl AsRawFd) {
     if let Ok(mut sockets) = SOCKETS.try_lock() {
         let descriptor = socket.as_raw_fd();
-        // Only now and then, so that a thousand connections do not each check the others.
+        // Closed sockets are pruned only when the list is full, to keep many connects linear.
         if sockets.len() == sockets.capacity() {
             sockets.retain(is_open);
             let open = sockets.len();

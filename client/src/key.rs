@@ -7,8 +7,9 @@ use lru::LruCache;
 use parking_lot::Mutex;
 use tpucache_core::{Error, Notes, Result};
 
-use crate::Client;
+use crate::caller::Caller;
 
+/// A key as nodes know it, with its fingerprint computed or left out.
 type Name = tpucache_core::Key;
 
 const SESSIONS: NonZeroUsize = NonZeroUsize::new(16_384).unwrap();
@@ -28,6 +29,12 @@ pub struct Key {
 impl Key {
     pub fn new(prefix: impl Into<String>) -> Key {
         Key { prefix: prefix.into(), ..Key::default() }
+    }
+
+    /// The key that a listing names.
+    pub fn of(name: &Name) -> Key {
+        let key = Key::new(name.prefix()).session_handle(name.session_handle());
+        key.const_fingerprint(name.const_fingerprint())
     }
 
     pub fn session_handle(self, handle: impl Into<String>) -> Key {
@@ -122,6 +129,7 @@ impl Sessions {
         differs.then(|| key.with_fingerprint(remembered)).transpose()
     }
 
+    /// Remembers the fingerprint of a key that found an entry, for the session's next lookup.
     pub fn found_by(&self, name: &Name) {
         if !name.session_handle().is_empty() && !name.const_fingerprint().is_empty() {
             self.0.lock().put(
@@ -130,28 +138,27 @@ impl Sessions {
             );
         }
     }
-}
 
-impl Client {
     /// Tries a key by its session, and then by its constants.
-    pub(crate) async fn by_either_name<T, F>(
+    pub async fn by_either_name<T, F>(
         &self,
+        caller: &Caller,
         key: &Key,
-        attempt: impl Fn(Client, Name) -> F,
+        attempt: impl Fn(Caller, Name) -> F,
     ) -> Result<Option<T>>
     where
         F: Future<Output = Result<Option<T>>>,
     {
-        let (sessions, mut client) = (&self.shared.sessions, self.clone());
-        if let Some(name) = sessions.first_try(key)? {
-            match attempt(self.uncounted(), name).await {
+        let mut caller = caller.clone();
+        if let Some(name) = self.first_try(key)? {
+            match attempt(caller.uncounted(), name).await {
                 Ok(None) => {}
                 // The miss cannot be confirmed, but the constants may still give a local hit.
-                Err(Error::Unavailable(_)) => client = self.impatient(),
+                Err(Error::Unavailable(_)) => caller = caller.impatient(),
                 answer => return answer,
             }
         }
         let name = key.in_full()?;
-        Ok(attempt(client, name.clone()).await?.inspect(|_| sessions.found_by(&name)))
+        Ok(attempt(caller, name.clone()).await?.inspect(|_| self.found_by(&name)))
     }
 }

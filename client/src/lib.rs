@@ -15,27 +15,32 @@
 //! answers the node's pings, so do a long compile in `spawn_blocking`.
 
 mod address;
-mod admin;
+mod blocks;
+pub mod bundle;
+mod caller;
 mod claim;
+mod client;
 mod compile;
-mod describe;
 mod endpoint;
-mod failover;
+mod executable;
+mod failure;
 mod fingerprints;
 mod fork;
+mod jobs;
 mod key;
 mod lookup;
 mod meet;
 mod options;
+mod page_cache;
 mod read;
 mod reporter;
+mod request_id;
+mod slack;
+mod streams;
 mod token;
+mod trust;
 mod value;
-mod why;
 mod write;
-
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 pub use bytes::Bytes;
 pub use tpucache_core::meeting::{Attendance, Disagreement};
@@ -44,85 +49,18 @@ pub use tpucache_core::{
 };
 pub use tpucache_proto::{Lookup, v1};
 
-pub use self::address::{default_address, default_data_dir};
+pub use self::address::{TcpAddress, address_in, default_address, default_data_dir};
+pub use self::blocks::Blocks;
 pub use self::claim::{Claim, Declined, Lease, Wait};
+pub use self::client::Client;
+pub use self::executable::{Executable, map_file};
 pub use self::fingerprints::Fingerprints;
 pub use self::fork::take_inherited_sockets;
+pub use self::jobs::{Destination, Jobs};
 pub use self::key::Key;
 pub use self::meet::Meeting;
 pub use self::options::Options;
+pub use self::read::Incoming;
 pub use self::reporter::Reporter;
-pub use self::value::{Executable, Found, Value, map_file};
+pub use self::value::{Found, Value};
 pub use self::write::{EntryInfo, PutOptions};
-
-/// Cheap to clone, and safe to share. It connects, and reconnects, when it is used.
-#[derive(Clone)]
-pub struct Client {
-    shared: Arc<Shared>,
-    impatient: bool,
-    uncounted: bool,
-}
-
-struct Shared {
-    options: Options,
-    endpoints: Vec<Arc<endpoint::Endpoint>>,
-    token: token::Token,
-    sessions: key::Sessions,
-    programs: lookup::Programs,
-    large_uploads: tokio::sync::Semaphore,
-    /// Whether the user has been told that compiles go uncached.
-    warned: AtomicBool,
-}
-
-impl Client {
-    /// Does no I/O.
-    pub fn new(options: Options) -> Result<Client> {
-        let addresses =
-            address::parse_list(&options.addr.clone().map_or_else(default_address, Ok)?)?;
-        let endpoint = |address| Arc::new(endpoint::Endpoint::new(address, options.authority()));
-        let shared = Shared {
-            endpoints: addresses.into_iter().map(endpoint).collect(),
-            token: token::Token::new(&options),
-            sessions: key::Sessions::default(),
-            programs: lookup::Programs::new(options.memory_limit),
-            large_uploads: tokio::sync::Semaphore::new(write::LARGE_AT_ONCE),
-            warned: AtomicBool::new(false),
-            options,
-        };
-        Ok(Client { shared: Arc::new(shared), impatient: false, uncounted: false })
-    }
-
-    /// The same client, but failing at once while its node is known to hang or to have no leader.
-    /// An outage then costs a job a few seconds in all, and not for each program.
-    pub fn impatient(&self) -> Client {
-        Client { impatient: true, ..self.clone() }
-    }
-
-    /// The same client, but the node neither counts nor remembers its misses.
-    pub fn uncounted(&self) -> Client {
-        Client { uncounted: true, ..self.clone() }
-    }
-
-    fn warn(&self, message: &str) {
-        (self.shared.options.on_warning)(message);
-    }
-
-    /// This process, as others should see it.
-    fn worker(&self) -> String {
-        match &self.shared.options.job {
-            Some(job) => format!("pid {} of job {job:?}", std::process::id()),
-            None => format!("pid {}", std::process::id()),
-        }
-    }
-}
-
-fn new_request_id() -> Bytes {
-    Bytes::copy_from_slice(&random_id().0)
-}
-
-/// From the kernel, since a generator in this process would repeat itself in a forked one.
-fn random_id() -> tpucache_core::RequestId {
-    let mut id = [0; 16];
-    getrandom::fill(&mut id).expect("the kernel has random bytes");
-    tpucache_core::RequestId(id)
-}

@@ -1,6 +1,7 @@
 //! The remote lookup: an LRU bounded by bytes, and one fetch for all who ask at once.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::FutureExt;
@@ -8,10 +9,9 @@ use futures::future::{BoxFuture, WeakShared};
 use lru::LruCache;
 use parking_lot::Mutex;
 use tpucache_core::{Program, ProgramRef, Result};
-use tpucache_proto::Lookup;
 
-use crate::Client;
-use crate::read::Fetched;
+use crate::caller::Caller;
+use crate::read::{self, Fetched};
 
 /// `None` if the entry has no such sub-entry.
 type Answer = Option<Program<Bytes>>;
@@ -19,7 +19,7 @@ type Answer = Option<Program<Bytes>>;
 /// What even an empty answer is counted as, so that their number is bounded too.
 const LEAST_BYTES: u64 = 64;
 
-pub(crate) struct Programs(Mutex<State>);
+pub struct LookupCache(Mutex<State>);
 
 struct State {
     limit: u64,
@@ -29,14 +29,32 @@ struct State {
     fetching: HashMap<ProgramRef, WeakShared<BoxFuture<'static, Result<Answer>>>>,
 }
 
-impl Programs {
-    pub fn new(limit: u64) -> Programs {
-        Programs(Mutex::new(State {
+impl LookupCache {
+    pub fn new(limit: u64) -> LookupCache {
+        LookupCache(Mutex::new(State {
             limit,
             bytes: 0,
             kept: LruCache::unbounded(),
             fetching: HashMap::new(),
         }))
+    }
+
+    pub async fn lookup(self: &Arc<Self>, caller: &Caller, at: &ProgramRef) -> Result<Answer> {
+        let fetch = {
+            let mut state = self.0.lock();
+            if let Some(answer) = state.kept.get(at) {
+                return Ok(answer.clone());
+            }
+            state.fetching.get(at).and_then(WeakShared::upgrade).unwrap_or_else(|| {
+                let fetch =
+                    fetch(Fetching { cache: self.clone(), caller: caller.clone(), at: at.clone() })
+                        .boxed()
+                        .shared();
+                state.fetching.extend(fetch.downgrade().map(|weak| (at.clone(), weak)));
+                fetch
+            })
+        };
+        fetch.await
     }
 }
 
@@ -63,39 +81,22 @@ fn weight(answer: &Answer) -> u64 {
     LEAST_BYTES.max(answer.iter().flat_map(Program::parts).map(|part| part.len() as u64).sum())
 }
 
-impl Lookup for Client {
-    async fn lookup(&self, at: &ProgramRef) -> Result<Answer> {
-        let fetch = {
-            let mut state = self.shared.programs.0.lock();
-            if let Some(answer) = state.kept.get(at) {
-                return Ok(answer.clone());
-            }
-            state.fetching.get(at).and_then(WeakShared::upgrade).unwrap_or_else(|| {
-                let fetch =
-                    fetch(Fetching { client: self.clone(), at: at.clone() }).boxed().shared();
-                state.fetching.extend(fetch.downgrade().map(|weak| (at.clone(), weak)));
-                fetch
-            })
-        };
-        fetch.await
-    }
-}
-
 /// Takes a fetch off the list when it ends or is cancelled.
 struct Fetching {
-    client: Client,
+    cache: Arc<LookupCache>,
+    caller: Caller,
     at: ProgramRef,
 }
 
 impl Drop for Fetching {
     fn drop(&mut self) {
-        self.client.shared.programs.0.lock().fetching.remove(&self.at);
+        self.cache.0.lock().fetching.remove(&self.at);
     }
 }
 
 async fn fetch(fetching: Fetching) -> Result<Answer> {
     let Fetched { header, executable, mut metadata } =
-        fetching.client.fetch(&fetching.at, false).await?;
+        read::fetch(&fetching.caller, &fetching.at, false).await?;
     let executable = executable.into_bytes()?;
     let answer = header.program.map(|sizes| Program {
         executable,
@@ -103,8 +104,7 @@ async fn fetch(fetching: Fetching) -> Result<Answer> {
         host_compute_metadata: metadata,
         may_modify_variables: sizes.may_modify_variables,
     });
-    let evicted =
-        fetching.client.shared.programs.0.lock().keep(fetching.at.clone(), answer.clone());
+    let evicted = fetching.cache.0.lock().keep(fetching.at.clone(), answer.clone());
     drop(evicted);
     Ok(answer)
 }

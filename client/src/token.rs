@@ -1,4 +1,4 @@
-//! The token that a client shows.
+//! The token that a client sends with each call.
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tpucache_core::{Error, Result};
 use tpucache_proto::token;
 
-use crate::Options;
+use crate::options::Options;
 
 const REREAD_AFTER: Duration = Duration::from_secs(1);
 

@@ -1,23 +1,32 @@
-//! Putting, removing and pinning entries.
+//! Putting entries: by a hot call if the value is small, and otherwise in pieces over gRPC.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures::{Stream, stream};
-use tokio::sync::watch;
-use tpucache_core::notes::JOB;
-use tpucache_core::{Notes, Result, Uid, limits};
+use tokio::sync::{Semaphore, watch};
+use tpucache_core::notes::{JOB, compile_time};
+use tpucache_core::{Error, Notes, Result, Uid, limits};
 use tpucache_proto::PIECE_BYTES;
 use tpucache_proto::local::INLINE_BYTES;
 use tpucache_proto::v1::local_request::{Call, Put};
 use tpucache_proto::v1::local_response::Answer;
 use tpucache_proto::v1::put_request::Part;
-use tpucache_proto::v1::remove_request::Which;
-use tpucache_proto::v1::{PinRequest, PutHeader, PutRequest, PutResponse, RemoveRequest};
+use tpucache_proto::v1::{PutHeader, PutRequest, PutResponse};
 
-use crate::read::found;
-use crate::{Client, Key, Value, new_request_id};
+use crate::caller::Caller;
+use crate::failure::found;
+use crate::key::{Key, Sessions};
+use crate::request_id::new_request_id;
+use crate::slack;
+use crate::value::Value;
 
 /// All calls share one connection, whose window a few large uploads would fill.
-pub(crate) const LARGE_AT_ONCE: usize = 16;
+const LARGE_AT_ONCE: usize = 16;
+/// How many slow puts may continue after their callers have stopped waiting.
+const IN_BACKGROUND: usize = 64;
+const HOT_PUT_WITHIN: Duration = Duration::from_millis(500);
 const LARGE_BYTES: usize = 32 << 10;
 
 #[derive(Clone, Debug, Default)]
@@ -44,20 +53,55 @@ pub struct EntryInfo {
     pub durable: bool,
 }
 
-impl Client {
-    /// Returns once a second node holds the value, or at once if there is no second node.
-    pub async fn put(&self, key: &Key, value: impl Into<Value>) -> Result<EntryInfo> {
-        self.put_with(key, &value.into(), PutOptions::default()).await
+/// Sends values to a node, and bounds how many are under way.
+pub struct Writer {
+    sessions: Arc<Sessions>,
+    large_uploads: Semaphore,
+    background_puts: Arc<Semaphore>,
+}
+
+impl Writer {
+    pub fn new(sessions: Arc<Sessions>) -> Writer {
+        let background_puts = Arc::new(Semaphore::new(IN_BACKGROUND));
+        Writer { sessions, large_uploads: Semaphore::new(LARGE_AT_ONCE), background_puts }
     }
 
-    pub async fn put_with(
+    /// A put that outlasts the caller's slack is an error, but goes on in the background.
+    pub async fn put(
+        self: &Arc<Self>,
+        caller: &Caller,
+        key: &Key,
+        value: &Value,
+        options: PutOptions,
+    ) -> Result<EntryInfo> {
+        let Some(slack) = caller.slack() else {
+            return self.put_and_wait(caller, key, value, options).await;
+        };
+        let free =
+            slack::free_for(value.sizes()?.parts().sum()) + compile_time(&options.notes) / 20;
+        let (writer, owned, started) = (self.clone(), caller.clone(), Instant::now());
+        let (key, value) = (key.clone(), value.clone());
+        let mut put =
+            Box::pin(async move { writer.put_and_wait(&owned, &key, &value, options).await });
+        let in_time = tokio::time::timeout(slack + free, &mut put).await;
+        caller.spend_slack(started.elapsed().saturating_sub(free));
+        in_time.unwrap_or_else(|_| {
+            if let Ok(turn) = self.background_puts.clone().try_acquire_owned() {
+                tokio::spawn(async move { drop((put.await, turn)) });
+            }
+            Err(Error::unavailable("the node is slow to store programs, so nothing waits for it"))
+        })
+    }
+
+    async fn put_and_wait(
         &self,
+        caller: &Caller,
         key: &Key,
         value: &Value,
         options: PutOptions,
     ) -> Result<EntryInfo> {
         let mut notes = key.notes().clone();
-        notes.extend(self.shared.options.job.clone().map(|job| (JOB.into(), job)));
+        notes.extend(caller.job().map(|job| (JOB.into(), job.into())));
         notes.extend(options.notes);
         limits::check_notes(&notes)?;
         let header = PutHeader {
@@ -65,13 +109,14 @@ impl Client {
             replaces: options.replaces.map_or(0, |uid| uid.0),
             no_wait: options.no_wait,
             request_id: new_request_id(),
-            impatient: self.impatient,
+            impatient: caller.impatient,
             ..(&value.sizes()?).into()
         };
-        let sessions = &self.shared.sessions;
+        let sessions = &self.sessions;
         if let Some(name) = sessions.first_try(key)?.filter(|_| options.replaces.is_none())
             && let Some(taken) = found(
                 self.upload(
+                    caller,
                     PutHeader { key: Some((&name).into()), probe: true, ..header.clone() },
                     &[],
                     None,
@@ -84,63 +129,21 @@ impl Client {
         let name = key.in_full()?;
         let parts: Vec<Bytes> = value.0.parts().cloned().collect();
         let header = PutHeader { key: Some((&name).into()), ..header };
-        let info = self.upload(header, &parts, options.sent.as_ref()).await?;
+        let info = self.upload(caller, header, &parts, options.sent.as_ref()).await?;
         sessions.found_by(&name);
         Ok(info)
     }
 
-    /// Returns whether there was an entry.
-    pub async fn remove(&self, key: &Key) -> Result<bool> {
-        let remove = async |client: Client, name: tpucache_core::Key| {
-            Ok((client.remove_which(Which::Key((&name).into())).await? > 0).then_some(()))
-        };
-        Ok(self.by_either_name(key, remove).await?.is_some())
-    }
-
-    /// Removes every entry whose key starts with `prefix`, and returns how many there were.
-    pub async fn remove_prefix(&self, prefix: &str) -> Result<u64> {
-        limits::KEY.check(prefix.len() as u64)?;
-        self.remove_which(Which::Prefix(prefix.into())).await
-    }
-
-    /// Keeps the key's entry from being evicted or expiring. Returns whether there is one.
-    pub async fn pin(&self, key: &Key) -> Result<bool> {
-        self.set_pinned(key, true).await
-    }
-
-    /// Returns whether the key has an entry.
-    pub async fn unpin(&self, key: &Key) -> Result<bool> {
-        self.set_pinned(key, false).await
-    }
-
-    async fn set_pinned(&self, key: &Key, pinned: bool) -> Result<bool> {
-        let pin = async |client: Client, name: tpucache_core::Key| {
-            let request =
-                &PinRequest { key: Some((&name).into()), pinned, request_id: new_request_id() };
-            let response = client.unary(|mut grpc| async move { grpc.pin(request.clone()).await });
-            Ok(response.await?.found.then_some(()))
-        };
-        Ok(self.by_either_name(key, pin).await?.is_some())
-    }
-
-    async fn remove_which(&self, which: Which) -> Result<u64> {
-        let request = &RemoveRequest {
-            which: Some(which),
-            request_id: new_request_id(),
-            impatient: self.impatient,
-        };
-        Ok(self.unary(|mut grpc| async move { grpc.remove(request.clone()).await }).await?.removed)
-    }
-
     async fn upload(
         &self,
+        caller: &Caller,
         header: PutHeader,
         parts: &[Bytes],
         sent: Option<&watch::Sender<u64>>,
     ) -> Result<EntryInfo> {
-        let response = match self.upload_nearby(&header, parts).await {
+        let response = match Self::upload_nearby(caller, &header, parts).await {
             Some(response) => response,
-            None => self.upload_in_pieces(header, parts, sent).await?,
+            None => self.upload_in_pieces(caller, header, parts, sent).await?,
         };
         Ok(EntryInfo {
             uid: Uid(response.uid),
@@ -151,14 +154,20 @@ impl Client {
     }
 
     /// A small value of one program takes a hot call.
-    async fn upload_nearby(&self, header: &PutHeader, parts: &[Bytes]) -> Option<PutResponse> {
+    async fn upload_nearby(
+        caller: &Caller,
+        header: &PutHeader,
+        parts: &[Bytes],
+    ) -> Option<PutResponse> {
         let [data, metadata @ ..] = parts else { return None };
         let is_small = data.len() as u64 <= INLINE_BYTES && header.main.len() == 1;
-        if !is_small || !metadata.iter().all(Bytes::is_empty) {
+        // A hot call blocks and cannot move to the background, so there must be slack to spare.
+        let may_wait = caller.slack().is_none_or(|slack| slack >= HOT_PUT_WITHIN);
+        if !is_small || !may_wait || !metadata.iter().all(Bytes::is_empty) {
             return None;
         }
         let put = Put { header: Some(header.clone()), data: data.clone() };
-        let (Answer::Put(response), _) = self.ask_nearby(Call::Put(put)).await? else {
+        let (Answer::Put(response), _) = caller.ask_nearby(Call::Put(put)).await? else {
             return None;
         };
         Some(response)
@@ -166,13 +175,14 @@ impl Client {
 
     async fn upload_in_pieces(
         &self,
+        caller: &Caller,
         header: PutHeader,
         parts: &[Bytes],
         sent: Option<&watch::Sender<u64>>,
     ) -> Result<PutResponse> {
         let _turn = match parts.iter().map(Bytes::len).sum() {
             ..LARGE_BYTES => None,
-            _ => Some(self.shared.large_uploads.acquire().await),
+            _ => Some(self.large_uploads.acquire().await),
         };
         let pieces = parts.iter().flat_map(|part| {
             part.chunks(PIECE_BYTES).map(|piece| Part::Data(part.slice_ref(piece)))
@@ -182,10 +192,11 @@ impl Client {
             .chain(pieces)
             .map(|part| PutRequest { part: Some(part) })
             .collect();
-        self.unary(
-            |mut grpc| async move { grpc.put(counted(messages.clone(), sent.cloned())).await },
-        )
-        .await
+        caller
+            .unary(
+                |mut grpc| async move { grpc.put(counted(messages.clone(), sent.cloned())).await },
+            )
+            .await
     }
 }
 

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use internment::ArcIntern;
 use serde::{Deserialize, Serialize};
 
 use crate::{Digest, Error, Key, PackedNotes, Result, Time, Uid, limits, notes};
@@ -27,7 +28,7 @@ pub struct Program<T> {
     pub may_modify_variables: bool,
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
@@ -109,6 +110,9 @@ pub struct Entry {
     #[serde(default, skip_serializing_if = "PackedNotes::is_empty")]
     pub notes: PackedNotes,
     pub created: Time,
+    /// Where the put came from, as its node saw that. No outcome depends on it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<ArcIntern<String>>,
 }
 
 impl Entry {
@@ -121,11 +125,31 @@ impl Entry {
         self.blobs().map(|blob| blob.size).sum()
     }
 
+    /// Stands for its executables, whatever its metadata. For only one, it is that one's digest.
+    pub fn content(&self) -> Digest {
+        match &self.programs {
+            Programs { main, sharding, unsharding }
+                if main.len() + sharding.len() + unsharding.len() == 1 =>
+            {
+                main[0].executable.digest
+            }
+            all => Digest::of(&Vec::from_iter(all.iter().flat_map(|it| it.executable.digest.0))),
+        }
+    }
+
     /// By its note `compile_seconds`, or zero if that is absent or makes no sense.
     pub fn compile_time(&self) -> Duration {
-        let seconds = self.notes.get(notes::COMPILE_SECONDS).and_then(|note| note.parse().ok());
-        let plausible = seconds.filter(|seconds| (0.0..=f64::from(u32::MAX)).contains(seconds));
-        plausible.map(Duration::from_secs_f64).unwrap_or_default()
+        notes::seconds(self.notes.get(notes::COMPILE_SECONDS))
+    }
+
+    /// The sketch that the JAX plugin has stored beside the executable, if any.
+    pub fn sketch(&self) -> Option<Blob> {
+        let metadata = self.programs.main.first()?.compiler_metadata;
+        (metadata.size > 0 && self.key.function().is_some()).then_some(metadata)
+    }
+
+    pub fn is_imported(&self) -> bool {
+        self.notes.get(notes::IMPORTED_FROM).is_some()
     }
 
     pub fn cores(&self) -> u32 {

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::meeting::{Attendance, Disagreement};
+use crate::BadTeamName;
+use crate::ranks::{Attendance, Disagreement};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -30,6 +31,12 @@ pub enum Error {
     RendezvousFailed(String),
     #[error("{0}")]
     Disagreement(Disagreement),
+}
+
+impl From<BadTeamName> for Error {
+    fn from(error: BadTeamName) -> Error {
+        Error::invalid(error.to_string())
+    }
 }
 
 impl Error {

@@ -3,8 +3,10 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::Time;
-use crate::uplink::Lookups;
+use crate::lookups::Lookups;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Span {
@@ -39,20 +41,40 @@ impl Span {
     }
 }
 
-/// For each span, the latest periods that had any lookups, by number.
-#[derive(Default)]
-pub struct History([VecDeque<(u64, Lookups)>; Span::ALL.len()]);
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct History {
+    total: Lookups,
+    /// For each span, the latest periods that had any lookups, by number.
+    spans: [VecDeque<(u64, Lookups)>; Span::ALL.len()],
+}
 
 impl History {
+    /// Since the cluster was founded.
+    pub fn total(&self) -> Lookups {
+        self.total
+    }
+
     pub fn add(&mut self, now: Time, lookups: Lookups) {
-        for (span, periods) in Span::ALL.into_iter().zip(&mut self.0) {
-            let current = span.period_at(now);
-            match periods.back_mut() {
-                Some((latest, sum)) if *latest == current => *sum += lookups,
-                _ => periods.push_back((current, lookups)),
+        self.total += lookups;
+        for (span, periods) in Span::ALL.into_iter().zip(&mut self.spans) {
+            let (current, mut sum) = (span.period_at(now), lookups);
+            while let Some((_, ahead)) = periods.pop_back_if(|(number, _)| *number >= current) {
+                sum += ahead;
             }
+            periods.push_back((current, sum));
             if periods.len() > span.periods() {
                 periods.pop_front();
+            }
+        }
+    }
+
+    /// Takes back what was added lately, when a run turns out to have saved less.
+    pub fn subtract(&mut self, lookups: Lookups) {
+        self.total = self.total.since(lookups);
+        for periods in &mut self.spans {
+            let mut left = lookups;
+            for (_, sum) in periods.iter_mut().rev() {
+                (*sum, left) = (sum.since(left), left.since(*sum));
             }
         }
     }
@@ -60,7 +82,7 @@ impl History {
     /// Every period of the span, the oldest first. The last one is not over yet.
     pub fn over(&self, span: Span, now: Time) -> Vec<Lookups> {
         let mut newest_first = vec![Lookups::default(); span.periods()];
-        for &(number, lookups) in &self.0[span as usize] {
+        for &(number, lookups) in &self.spans[span as usize] {
             // What lies ahead of a clock that was set back counts as the present.
             let age = span.period_at(now).saturating_sub(number);
             if let Some(sum) = newest_first.get_mut(age as usize) {

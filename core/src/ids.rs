@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result};
+use crate::{Error, Result, Team};
 
 /// Made with a data directory, so a wiped host is a new node.
 #[derive(
@@ -56,9 +56,9 @@ impl fmt::Display for Epoch {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct RequestId(#[serde(with = "serde_bytes")] pub [u8; 16]);
 
-/// A request, and the node that waits for its answer.
+/// Names an ask to the leader: its request, and the node that waits for the answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Ticket {
+pub struct AskId {
     pub node: NodeId,
     pub id: RequestId,
 }
@@ -86,6 +86,14 @@ pub struct Digest(#[serde(with = "serde_bytes")] pub [u8; 32]);
 impl Digest {
     pub fn of(bytes: &[u8]) -> Digest {
         blake3::hash(bytes).into()
+    }
+
+    /// A hash that no other team's bytes can have. For the default team it is the plain one.
+    pub fn in_team(team: Team, bytes: &[u8]) -> Digest {
+        match team.is_default() {
+            true => Digest::of(bytes),
+            false => blake3::keyed_hash(&Digest::of(team.name().as_bytes()).0, bytes).into(),
+        }
     }
 }
 
@@ -117,8 +125,8 @@ impl fmt::Debug for Digest {
     }
 }
 
-/// A blob's row in the catalog's blob table. Rows count up and are never reused.
-pub type Slot = u64;
+/// A blob's number in the catalog's blob table. Numbers count up and are never reused.
+pub type BlobId = u64;
 
 /// A set of blobs, as a compressed bitmap over the blob table.
-pub type Slots = roaring::RoaringTreemap;
+pub type BlobIds = roaring::RoaringTreemap;

@@ -7,21 +7,26 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result, limits};
+use crate::{Error, Result, Team, limits};
 
 /// A prefix and, for a program with guaranteed constants, a session handle and the constants'
 /// fingerprint. A part that is absent is empty. Clones share their text.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(from = "Parts", into = "Parts")]
 pub struct Key {
+    /// It comes first, so that a team's keys sort together. A key does not print it.
+    team: Team,
     prefix: Arc<str>,
-    /// The handle and the fingerprint, unless both are empty. Most keys are half the size for it.
+    /// The handle and the fingerprint, unless both are empty. Keeping them apart halves most keys'
+    /// size.
     constants: Option<Arc<[Arc<str>; 2]>>,
 }
 
 /// A key as it is stored and sent.
 #[derive(Serialize, Deserialize)]
 struct Parts {
+    #[serde(default, skip_serializing_if = "Team::is_default")]
+    team: Team,
     prefix: Arc<str>,
     #[serde(default, skip_serializing_if = "str::is_empty")]
     session_handle: Arc<str>,
@@ -31,41 +36,59 @@ struct Parts {
 
 impl From<Parts> for Key {
     fn from(parts: Parts) -> Key {
-        Key::of(parts.prefix, &parts.session_handle, &parts.const_fingerprint)
+        let bare = Key { team: parts.team, prefix: parts.prefix, constants: None };
+        bare.with_constants(&parts.session_handle, &parts.const_fingerprint)
     }
 }
 
 impl From<Key> for Parts {
-    fn from(Key { prefix, constants }: Key) -> Parts {
+    fn from(Key { team, prefix, constants }: Key) -> Parts {
         let [session_handle, const_fingerprint] = constants.as_deref().cloned().unwrap_or_default();
-        Parts { prefix, session_handle, const_fingerprint }
+        Parts { team, prefix, session_handle, const_fingerprint }
     }
 }
 
 impl Key {
     pub fn new(prefix: String, session_handle: String, const_fingerprint: String) -> Result<Key> {
         limits::KEY.check_nonempty(prefix.len() as u64)?;
-        let key = Key::of(prefix.into(), &session_handle, &const_fingerprint);
+        let bare = Key::lower_bound(Team::DEFAULT, &prefix);
+        let key = bare.with_constants(&session_handle, &const_fingerprint);
         limits::KEY.check(key.size()).map(|()| key)
     }
 
-    fn of(prefix: Arc<str>, session_handle: &str, const_fingerprint: &str) -> Key {
-        let constants = [session_handle, const_fingerprint];
-        Key { prefix, constants: (constants != [""; 2]).then(|| constants.map(Arc::from).into()) }
+    fn with_constants(&self, session_handle: &str, const_fingerprint: &str) -> Key {
+        let parts = [session_handle, const_fingerprint];
+        let constants = (parts != [""; 2]).then(|| parts.map(Arc::from).into());
+        Key { constants, ..self.clone() }
     }
 
     pub fn plain(prefix: impl Into<String>) -> Result<Key> {
         Key::new(prefix.into(), String::new(), String::new())
     }
 
-    /// Sorts before every key whose prefix starts with `prefix`.
-    pub(crate) fn lower_bound(prefix: &str) -> Key {
-        Key { prefix: prefix.into(), constants: None }
+    pub fn in_team(self, team: Team) -> Key {
+        Key { team, ..self }
     }
 
-    /// Holds every key of the function, since `.` is the character after `-`.
-    pub(crate) fn range_of(function: &str) -> Range<Key> {
-        Key::lower_bound(&format!("{function}-"))..Key::lower_bound(&format!("{function}."))
+    /// Sorts before every key of the team whose prefix starts with `prefix`.
+    pub(crate) fn lower_bound(team: Team, prefix: &str) -> Key {
+        Key { team, prefix: prefix.into(), constants: None }
+    }
+
+    /// A range with every key of the function, since `.` is the character after `-`.
+    pub(crate) fn range_of(team: Team, function: &str) -> Range<Key> {
+        let bound = |end| Key::lower_bound(team, &format!("{function}{end}"));
+        bound('-')..bound('.')
+    }
+
+    /// The oldest protocol version in which this key can be stored.
+    pub fn protocol(&self) -> u32 {
+        let Key { team, prefix: _, constants: _ } = self;
+        team.protocol()
+    }
+
+    pub fn team(&self) -> Team {
+        self.team
     }
 
     pub fn prefix(&self) -> &str {
@@ -99,7 +122,7 @@ impl Key {
     /// The one or two names that this key is filed under, in the order of a lookup.
     pub fn names(&self) -> impl Iterator<Item = Cow<'_, Key>> {
         let by_session =
-            self.has_two_names().then(|| Key::of(self.prefix.clone(), self.session_handle(), ""));
+            self.has_two_names().then(|| self.with_constants(self.session_handle(), ""));
         by_session.map(Cow::Owned).into_iter().chain([self.shared_name()])
     }
 
@@ -108,7 +131,7 @@ impl Key {
         if !self.has_two_names() {
             return Cow::Borrowed(self);
         }
-        Cow::Owned(Key::of(self.prefix.clone(), "", self.const_fingerprint()))
+        Cow::Owned(self.with_constants("", self.const_fingerprint()))
     }
 
     fn has_two_names(&self) -> bool {
@@ -130,7 +153,7 @@ impl Key {
         Ok((Key::from_printed(printed)?, number.ok_or_else(malformed)?))
     }
 
-    fn from_printed(printed: &str) -> Result<Key> {
+    pub fn from_printed(printed: &str) -> Result<Key> {
         if !printed.contains('|') {
             return Key::plain(printed);
         }

@@ -21,12 +21,20 @@ pub const GROUP_VALUE: Limit = Limit::bytes("a rendezvous value", 64 << 10);
 pub const GROUP_VALUES: Limit = Limit::bytes("the sum of a rendezvous's values", 64 << 20);
 pub const GROUP_RESULT: Limit = Limit::bytes("a rendezvous result", 1 << 20);
 pub const LABEL: Limit = Limit::bytes("a node's name or failure domain", 255);
+pub const REASON: Limit = Limit::bytes("a block's reason", 1000);
+pub const TEAMS: Limit = Limit { most: 4096, what: "a teams file", unit: "teams" };
+pub const READS: Limit = Limit { most: 8, what: "`reads`", unit: "teams" };
 pub const CLUSTER_ID: Limit = Limit::bytes("a cluster id", 255);
 
-/// Bytes in the catalog. Past this, the least recently used entries are forgotten.
+/// Bytes in the catalog. Past this, the least recently used entries are forgotten. Replicas must
+/// agree on it: change it only with a new protocol version, through `protocol::Rules`.
 pub const CATALOG_BYTES: u64 = 256 << 20;
+/// Blocks of one team. Replicas must agree on it too.
+pub const BLOCKS: usize = 10_000;
 /// Nodes in a cluster.
 pub const NODES: usize = 8192;
+/// How many compiles, groups or inactive workers an overview lists.
+pub const LISTED: usize = 100;
 /// Bytes in one message: room for all the values of a rendezvous.
 pub const MESSAGE_BYTES: usize = 80 << 20;
 

@@ -1,15 +1,13 @@
-//! The words of a rendezvous: arrivals, verdicts, and the reports that explain a group.
+//! The words of a rendezvous: what a member brings to a round, and how the round ends.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::time::Duration;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Error, Result, limits};
-
-pub type Rank = u32;
+pub use crate::ranks::{Attendance, Disagreement, Rank, Ranks};
+use crate::{Digest, Error, InTeam, Result, Team, limits};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Kind {
@@ -23,6 +21,8 @@ pub enum Kind {
 /// One member's part in one round.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Arrival {
+    #[serde(default, skip_serializing_if = "Team::is_default")]
+    pub team: Team,
     pub name: String,
     pub kind: Kind,
     pub size: u32,
@@ -31,6 +31,9 @@ pub struct Arrival {
     pub stage: Stage,
     /// Set when it is sent again: how long ago it was last known to be in no round.
     pub out_of_touch: Option<Duration>,
+    /// Set when it is sent again: how long ago it came to its node.
+    #[serde(default, skip_serializing_if = "Duration::is_zero")]
+    pub waited: Duration,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,6 +45,10 @@ pub enum Stage {
 }
 
 impl Arrival {
+    pub fn group(&self) -> InTeam<String> {
+        self.team.own(self.name.clone())
+    }
+
     pub fn check(&self) -> Result<()> {
         limits::GROUP_NAME.check_nonempty(self.name.len() as u64)?;
         limits::GROUP_SIZE.check_nonempty(self.size.into())?;
@@ -125,76 +132,5 @@ impl Verdict {
             }
             Verdict::GaveUp => 0,
         }
-    }
-}
-
-/// Each value with the ranks that hold it. Past 1 MiB in all, hashes stand in for the values.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Disagreement(pub Vec<(Bytes, Vec<Rank>)>);
-
-impl fmt::Display for Disagreement {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("the members disagree: ")?;
-        write_some(f, "; ", self.0.iter(), |f, (value, ranks)| {
-            let (shown, rest) = value.split_at(value.len().min(80));
-            let more = if rest.is_empty() { "" } else { "…" };
-            write!(f, "{}: \"{}{more}\"", Ranks(ranks), shown.escape_ascii())
-        })
-    }
-}
-
-/// Who has come to a group that is still gathering.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Attendance {
-    pub name: String,
-    pub size: u32,
-    pub missing: Vec<Rank>,
-    /// The name of each node with the ranks that came through it.
-    pub arrived: Vec<(String, Vec<Rank>)>,
-    /// How long it has been gathering. Only an overview says.
-    #[serde(default)]
-    pub waited: Duration,
-}
-
-impl fmt::Display for Attendance {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "group {:?} of {}", self.name, self.size)?;
-        if self.missing.is_empty() {
-            return f.write_str(" did not gather");
-        }
-        write!(f, " is missing {}; arrived: ", Ranks(&self.missing))?;
-        write_some(f, ", ", self.arrived.iter(), |f, (node, ranks)| {
-            write!(f, "{} on {}", Ranks(ranks), node.escape_debug())
-        })
-    }
-}
-
-/// Ascending ranks, printed as `rank 3` or `ranks 0, 1, 4-15`.
-pub struct Ranks<'a>(pub &'a [Rank]);
-
-impl fmt::Display for Ranks<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if self.0.len() == 1 { "rank " } else { "ranks " })?;
-        write_some(f, ", ", self.0.chunk_by(|a, b| a + 1 == *b), |f, run| match run {
-            [first, _, _, _, .., last] => write!(f, "{first}-{last}"),
-            _ => write_some(f, ", ", run.iter(), |f, rank| rank.fmt(f)),
-        })
-    }
-}
-
-/// Writes a list, cut short where a person would stop reading.
-fn write_some<T>(
-    f: &mut fmt::Formatter<'_>,
-    separator: &str,
-    mut items: impl Iterator<Item = T>,
-    write: impl Fn(&mut fmt::Formatter<'_>, T) -> fmt::Result,
-) -> fmt::Result {
-    for (index, item) in items.by_ref().take(16).enumerate() {
-        f.write_str(if index == 0 { "" } else { separator })?;
-        write(f, item)?;
-    }
-    match items.count() {
-        0 => Ok(()),
-        more => write!(f, " and {more} more"),
     }
 }

@@ -2,12 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::NodeId;
-
-/// The newest version of the peer protocol and of the log's commands that this build speaks.
-pub const PROTOCOL: u32 = 2;
-/// The oldest that it still speaks.
-pub const OLDEST_PROTOCOL: u32 = 1;
+use crate::{Error, NodeId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Member {
@@ -23,7 +18,16 @@ pub struct Member {
     /// Whether it has been given an object store.
     #[serde(default)]
     pub has_bucket: bool,
-    /// Of tpucache.
+    /// The release of tpucache that the node runs.
     #[serde(default)]
     pub version: String,
+}
+
+impl Member {
+    /// Why the cluster cannot commit to a protocol that this node does not speak.
+    pub fn not_upgraded(&self) -> Error {
+        let Member { name, protocol, .. } = self;
+        let why = format!("{name:?} still speaks protocol {protocol}: upgrade every node first");
+        Error::FailedPrecondition(why)
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::time::Duration;
 
 use internment::ArcIntern;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -10,8 +11,21 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 pub const COMPILE_SECONDS: &str = "compile_seconds";
 /// The job that stored the entry.
 pub const JOB: &str = "job";
+/// The directory that `import` took the entry from.
+pub const IMPORTED_FROM: &str = "jax_directories";
 
 pub type Notes = BTreeMap<String, String>;
+
+/// By the note `compile_seconds`, or zero if that is absent or makes no sense.
+pub fn compile_time(notes: &Notes) -> Duration {
+    seconds(notes.get(COMPILE_SECONDS).map(String::as_str))
+}
+
+pub(crate) fn seconds(note: Option<&str>) -> Duration {
+    let seconds = note.and_then(|note| note.parse().ok());
+    let plausible = seconds.filter(|seconds| (0.0..=f64::from(u32::MAX)).contains(seconds));
+    plausible.map(Duration::from_secs_f64).unwrap_or_default()
+}
 
 /// Every node keeps the notes of every entry, and most of them are the same from one entry to the
 /// next: versions, flags, devices. So a process keeps each note once, however many entries have it.

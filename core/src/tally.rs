@@ -15,8 +15,20 @@ impl<K: Copy + Eq + Hash> Tally<K> {
         self.0.keys().copied()
     }
 
+    /// The key with the highest count, the last of equals.
+    pub fn highest(&self) -> Option<K>
+    where
+        K: Ord,
+    {
+        self.keys().max_by_key(|&key| (self.get(key), key))
+    }
+
     pub fn add(&mut self, key: K) {
         *self.0.entry(key).or_default() += 1;
+    }
+
+    pub fn clear(&mut self, key: K) {
+        self.0.remove(&key);
     }
 
     pub fn subtract(&mut self, key: K) {

@@ -11,22 +11,31 @@ use serde::{Deserialize, Serialize};
 
 use crate::catalog::{Command, Outcome};
 use crate::contacts::Contact;
-pub use crate::lookups::Lookups;
+use crate::entry::is_default;
+use crate::eviction::{Prices, Role, Roles};
+use crate::jobs::Report;
+pub use crate::lookups::{Lookups, TeamLookups};
 use crate::meeting::{Arrival, Attendance, Stage, Verdict};
-use crate::why::{About, Cases};
-use crate::{Blob, Digest, Error, Key, Locator, Member, NodeId, RequestId, Slots, Time, Uid};
+use crate::why::{About, MissReports};
+use crate::{
+    Blob, BlobIds, Digest, Error, Key, Locator, Member, NodeId, RequestId, Scope, Time, Uid,
+};
 
 /// How often a node pings its leader.
 pub const PING_EVERY: Duration = Duration::from_secs(1);
 /// Either end gives up on an uplink that has been silent for this long.
 pub const SILENCE: Duration = Duration::from_secs(3);
+/// The holder of a watched lease gives a sign of work whenever it has used this much CPU time.
+pub const WORKING_EVERY_CPU: Duration = Duration::from_secs(3);
+/// A holder that gives no sign for this long has under a third of a core, and a waiter races it.
+pub const STALLED_AFTER: Duration = Duration::from_secs(9);
 pub const PACE_EVERY: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Up {
     Holdings {
-        gained: Slots,
-        lost: Slots,
+        gained: BlobIds,
+        lost: BlobIds,
     },
     /// Asking again under the same id amends the ask.
     Ask(RequestId, Ask),
@@ -34,31 +43,53 @@ pub enum Up {
     Withdraw(RequestId),
     /// A lease is given back.
     Release(RequestId),
+    /// A lease's holder gets too little CPU time to be worth waiting for.
+    Stalled(RequestId),
     /// The holdings and asks from before this uplink have all been sent.
     Replayed,
     Ping {
         room: u64,
-        /// Since the node started.
+        /// The node's counts since it started.
         lookups: Lookups,
+    },
+    /// Sent with each ping.
+    Health(Health),
+    /// From a node that is filling up: with each ping, and after each change.
+    Prices {
+        room: u64,
+        prices: Prices,
     },
     /// Workers have had so many more hits on these entries.
     Hits(Vec<(Uid, u64)>),
-    /// The same in protocol 1.
-    Used(Vec<Uid>),
-    Cases(Cases),
+    /// Workers have had so many more hits and misses in all.
+    Lookups(TeamLookups),
+    Run(Box<Report>),
+    #[serde(rename = "Cases")]
+    Misses(MissReports),
     /// How the download of this ask is getting on.
     Progress(RequestId, Pace),
     CopyFailed(Digest),
     /// Why the node could not read from the bucket.
     BucketFailed(String),
+    /// The node can read from the bucket again.
+    BucketReadable,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Health {
+    /// The node's wall clock.
+    pub clock: Time,
+    /// Whether its disk is too slow to be given second copies.
+    pub slow_disk: bool,
 }
 
 /// A download tells this every [`PACE_EVERY`], and when it has its last chunk.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pace {
-    /// How many it has.
+    /// The chunks that the download has so far.
     pub chunks: u64,
-    /// On the wire, since the last report. Of all the node's downloads, since they share its link.
+    /// The speed on the wire since the last report, summed over all of the node's downloads, since
+    /// they share its link.
     pub bytes_per_second: u64,
 }
 
@@ -69,7 +100,7 @@ pub enum Ask {
     Sync,
     /// Is there such an entry, with all of its blobs within reach?
     Resolve(Locator),
-    /// The same, but with no look into the bucket, which must never delay a put.
+    /// Like `Resolve`, but with no look into the bucket, which must never delay a put.
     Taken(Key),
     Claim(Claim),
     /// Where can this blob be fetched? Stands while the download lasts, and is answered anew if
@@ -81,15 +112,28 @@ pub enum Ask {
     },
     /// Answers once the entry has its second copy, or cannot get one.
     Durable(Uid),
+    /// May this node evict these? Answers once those that are last copies have moved, or cannot.
+    /// Unless the node insists, it may be told to [reconsider](Answer::Reconsider).
+    Evict {
+        blobs: BlobIds,
+        insist: bool,
+    },
     Arrive(Arrival),
     Attendance(String),
     Overview,
     Compiles,
-    Cases(About),
-    /// The counts that are ahead of the catalog's: of one entry, or of all.
+    #[serde(rename = "Cases")]
+    Misses(About),
+    /// The hit counts that are ahead of the catalog's: of one entry, or of all.
     Hits(Option<Uid>),
+    /// Answers once the catalog has every run that has been reported.
+    Runs,
     /// This node is stopping. Answers once it has nothing more to hand over.
     Leave,
+    /// Ends the trial of a protocol that every node speaks.
+    CommitUpgrade,
+    /// A question about groups, compiles or misses. By itself, it is about the default team's.
+    Within(Scope, Box<Ask>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -101,22 +145,33 @@ pub struct Claim {
     pub wait: bool,
     /// Whether an earlier leader granted the lease.
     pub granted: bool,
+    /// Whether the holder is to be told that others wait, by [`Answer::Awaited`].
+    #[serde(default)]
+    pub watched: bool,
+    /// Set when it is sent again: how long the worker has had the lease.
+    #[serde(default, skip_serializing_if = "Duration::is_zero")]
+    pub held_for: Duration,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Down {
     /// Opens the uplink and answers pings.
     Pong,
+    /// Goes with each pong: how long the cluster has been led.
+    Age(Time),
     Answer(RequestId, Answer),
-    /// Fetch this blob as a second copy. A repair may take only free space.
+    /// Fetch this blob, if it is worth more in this role than what it would displace.
     Copy {
         blob: Blob,
         repair: bool,
+        #[serde(default)]
+        role: Role,
     },
-    /// The blobs that another node keeps. Any other may be a last copy.
-    Spare(Slots),
+    Roles(Roles),
+    /// What a leader of protocol 2 sends in place of roles.
+    Spare(BlobIds),
     Contacts(Vec<Contact>),
-    /// The lookups on all nodes since this node was last told.
+    /// From a leader of protocol 2, and of no use.
     Counted(Lookups),
 }
 
@@ -128,16 +183,21 @@ pub enum Answer {
     Found(Uid),
     Missing,
     Granted,
+    /// Granted, and another worker waits for the value.
+    Awaited,
     /// Another worker has the lease. Final for a claim that does not wait.
     HeldBy {
         worker: String,
         waiting: bool,
     },
+    /// The lease ended with no entry, and does not pass to this waiter.
     LetGo,
     Source(Member),
     /// No node can give the blob, but the bucket can.
     Bucket,
     Durable(bool),
+    /// The roles of the node's copies have changed since it chose what to evict.
+    Reconsider,
     /// The arrival is still in no round.
     Waiting,
     Run(Vec<Bytes>),
@@ -145,7 +205,8 @@ pub enum Answer {
     Attendance(Attendance),
     Overview(Overview),
     Compiles(Vec<Compile>),
-    Cases(Cases),
+    #[serde(rename = "Cases")]
+    Misses(MissReports),
     Hits(Vec<(Uid, u64)>),
 }
 
@@ -165,6 +226,9 @@ pub struct Overview {
     pub leader: Option<NodeId>,
     pub nodes: Vec<NodeReport>,
     pub groups: Vec<Attendance>,
+    /// The teams' hits and misses, of which the catalog lacks the last few.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lookups: TeamLookups,
     /// Why the bucket cannot be read, or else written.
     pub bucket_problem: Option<String>,
 }
@@ -181,17 +245,23 @@ pub struct NodeReport {
     pub lookups: Lookups,
     #[serde(default)]
     pub room: u64,
+    /// How far its clock is ahead of the leader's.
+    #[serde(default)]
+    pub clock_ahead_ms: Option<i64>,
+    #[serde(default)]
+    pub slow_disk: bool,
 }
 
 impl Up {
     /// The message as a leader that speaks `protocol` can take it, if it can.
     pub fn in_protocol(self, protocol: u32) -> Option<Up> {
         match self {
-            _ if protocol >= 2 => Some(self),
-            Up::Hits(hits) => Some(Up::Used(hits.into_iter().map(|(uid, _)| uid).collect())),
-            Up::Progress(..)
-            | Up::Cases(_)
-            | Up::Ask(_, Ask::Compiles | Ask::Cases(_) | Ask::Hits(_)) => None,
+            Up::Stalled(id) if protocol < 3 => Some(Up::Withdraw(id)),
+            Up::Health(_) | Up::Prices { .. } | Up::BucketReadable if protocol < 3 => None,
+            Up::Lookups(_) | Up::Run(_) if protocol < 3 => None,
+            Up::Ask(_, Ask::CommitUpgrade | Ask::Evict { .. } | Ask::Runs) if protocol < 3 => None,
+            // Such a leader has only the default team, which is thus all of them.
+            Up::Ask(id, Ask::Within(Scope::All, ask)) if protocol < 3 => Some(Up::Ask(id, *ask)),
             _ => Some(self),
         }
     }
@@ -203,6 +273,7 @@ impl Answer {
         !matches!(
             self,
             Answer::Granted
+                | Answer::Awaited
                 | Answer::HeldBy { waiting: true, .. }
                 | Answer::Source(_)
                 | Answer::Bucket
@@ -213,10 +284,14 @@ impl Answer {
 }
 
 impl Ask {
+    pub fn within(self, scope: Scope) -> Ask {
+        if scope == Scope::DEFAULT { self } else { Ask::Within(scope, self.into()) }
+    }
+
     /// Records an answer that is not final, so that the next leader can go on from there.
     pub fn note(&mut self, answer: &Answer) {
         match (self, answer) {
-            (Ask::Claim(claim), Answer::Granted) => claim.granted = true,
+            (Ask::Claim(claim), Answer::Granted | Answer::Awaited) => claim.granted = true,
             (Ask::Source { reading, .. }, Answer::Source(source)) => *reading = Some(source.id),
             (Ask::Arrive(arrival), Answer::Waiting) => arrival.out_of_touch = None,
             (Ask::Arrive(arrival), Answer::Run(_)) => arrival.advance(Stage::Running),
@@ -224,12 +299,18 @@ impl Ask {
         }
     }
 
-    /// The ask as it is sent again, `silent_for` after it was made or last answered.
-    pub fn replayed(&self, silent_for: Duration) -> Ask {
+    /// The ask as it is sent again, `silent_for` after it was made or last answered. Its `age`
+    /// counts from when it was made or, for a lease, granted.
+    pub fn replayed(&self, silent_for: Duration, age: Duration) -> Ask {
         let mut ask = self.clone();
-        if let Ask::Arrive(arrival) = &mut ask {
-            let before = arrival.out_of_touch.unwrap_or_default();
-            arrival.out_of_touch = Some(before.saturating_add(silent_for));
+        match &mut ask {
+            Ask::Arrive(arrival) => {
+                let before = arrival.out_of_touch.unwrap_or_default();
+                arrival.out_of_touch = Some(before.saturating_add(silent_for));
+                arrival.waited = age;
+            }
+            Ask::Claim(claim) if claim.granted => claim.held_for = age,
+            _ => {}
         }
         ask
     }

@@ -5,10 +5,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use tpucache_core::eviction::KeepFree;
+use tpucache_core::node::identity::Wishes;
 use tpucache_core::{ClusterId, limits};
 use tpucache_proto::local;
 
-use crate::BucketUrl;
+use crate::bucket::BucketUrl;
+use crate::secrets::SecretFiles;
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -19,18 +22,29 @@ pub struct Config {
     pub failure_domain: String,
     pub stable: bool,
     pub capacity: u64,
+    pub keep_free: KeepFree,
     /// Without ports, the node serves its socket and has no peers.
     pub ports: Option<Ports>,
     pub join: Vec<String>,
+    /// So many empty nodes of `join` that reach each other found a cluster.
+    pub bootstrap_expect: Option<usize>,
     /// The only cluster that the node may join or found.
     pub cluster_id: Option<ClusterId>,
     pub forget_after: Duration,
     pub time_to_live: Option<Duration>,
     pub object_store: Option<BucketUrl>,
+    /// Whether the node writes, expires and reconciles nothing in its object store.
+    pub object_store_read_only: bool,
+    /// Whether a cluster that this node founds reads only those records that are asked for.
+    pub object_store_on_demand: bool,
     pub tls_dir: Option<PathBuf>,
     pub token_file: Option<PathBuf>,
     pub read_token_file: Option<PathBuf>,
+    pub teams_file: Option<PathBuf>,
     pub insecure: bool,
+    /// Whether the node comes and goes with its jobs, and may be killed with them. It then saves
+    /// its counts at once, and counts on from those of the last such node.
+    pub transient: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -57,16 +71,22 @@ impl Config {
             name,
             stable: false,
             capacity: Config::DEFAULT_CAPACITY,
+            keep_free: KeepFree::default(),
             ports: None,
             join: Vec::new(),
+            bootstrap_expect: None,
             cluster_id: None,
             forget_after: Config::DEFAULT_FORGET_AFTER,
             time_to_live: Some(Config::DEFAULT_TIME_TO_LIVE),
             object_store: None,
+            object_store_read_only: false,
+            object_store_on_demand: false,
             tls_dir: None,
             token_file: None,
             read_token_file: None,
+            teams_file: None,
             insecure: false,
+            transient: false,
         }
     }
 
@@ -80,6 +100,17 @@ impl Config {
             limits::CLUSTER_ID.check_nonempty(id.len() as u64).context("--cluster-id")?;
         }
         ensure!(self.capacity > 0, "--capacity must be more than zero");
+        if let Some(expected) = self.bootstrap_expect {
+            ensure!(
+                (1..=limits::NODES).contains(&expected),
+                "--bootstrap-expect takes 1 to {}",
+                limits::NODES
+            );
+            ensure!(
+                !self.join.is_empty(),
+                "--bootstrap-expect needs --join, with the nodes to expect"
+            );
+        }
         let Some(ports) = self.ports.as_ref().filter(|_| !self.insecure) else { return Ok(()) };
         let (tls, tokens) = (self.tls_dir.is_some(), self.has_tokens());
         for (flag, address, safe, needs) in [
@@ -98,7 +129,35 @@ impl Config {
         Ok(())
     }
 
-    pub(crate) fn has_tokens(&self) -> bool {
-        self.token_file.is_some() || self.read_token_file.is_some()
+    pub(crate) fn wishes(&self) -> Wishes {
+        let (cluster, seeds) = (self.cluster_id.clone(), self.join.clone());
+        Wishes { cluster, seeds, bootstrap_expect: self.bootstrap_expect }
     }
+
+    /// Whether workers must be of the node's own user, or root, since nothing else vouches for them.
+    pub(crate) fn is_private(&self) -> bool {
+        !self.has_tokens() && !self.insecure
+    }
+
+    /// The same for other nodes.
+    pub(crate) fn has_private_peers(&self) -> bool {
+        self.tls_dir.is_none() && !self.insecure
+    }
+
+    pub(crate) fn has_tokens(&self) -> bool {
+        self.secret_files().has_tokens()
+    }
+
+    pub(crate) fn secret_files(&self) -> SecretFiles {
+        SecretFiles {
+            tls_dir: self.tls_dir.clone(),
+            tokens: self.token_file.clone(),
+            read_tokens: self.read_token_file.clone(),
+            teams: self.teams_file.clone(),
+        }
+    }
+}
+
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }

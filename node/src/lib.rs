@@ -1,36 +1,58 @@
 //! The tpucache daemon: it does the I/O that `tpucache-core` decides on.
 //!
 //! [`Daemon::start`] runs a node inside the calling process, on its Tokio runtime.
+//!
+//! The modules are listed by floors, from the ground up. None imports from a floor above its own.
 
-mod bucket;
-mod calls;
-mod cases;
-mod cluster;
-mod config;
-mod daemon;
-mod damage;
-mod data_dir;
+// The machine.
 mod encoding;
-mod identity;
-mod keeper;
-mod leader;
-mod log_outage;
-mod node;
-mod observer;
-mod peer;
-mod raft;
-mod recovery;
-mod replica;
+pub mod seams;
 mod secrets;
-mod serve;
+mod tasks;
+mod teams_file;
+
+// The node's state.
+mod data_dir;
+mod evictor;
+mod health;
+mod inventory;
+mod misses;
+mod profile;
+mod replica;
 mod store;
-mod transfer;
 mod uplink;
 mod usage;
 
+// Adapters to other nodes and to the bucket.
+mod bucket;
+mod peers;
+mod raft;
+mod transfers;
+
+// Its roles in the cluster.
+mod cluster;
+mod follower;
+mod leader;
+
+// What is asked of it, and how that comes in.
+pub mod calls;
+mod config;
+mod listeners;
+
+// What starts and wires the rest.
+mod runtime;
+mod settings;
+
+#[cfg(test)]
+mod released;
+
 pub use bucket::BucketUrl;
 pub use calls::InProcess;
-pub use config::{Config, Ports};
-pub use daemon::{Daemon, host_name};
-pub use data_dir::InUse;
+pub use config::{Config, Ports, host_name};
+pub use listeners::PeerServer;
 pub use raft::INSPECTING_THREAD;
+pub use runtime::{Daemon, Machine, Node};
+pub use seams::local_disk::InUse;
+pub use settings::Settings;
+pub use tasks::Ending;
+pub use tpucache_core::eviction::KeepFree;

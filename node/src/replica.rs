@@ -1,16 +1,19 @@
 //! This node's copy of the catalog.
 
-use parking_lot::{RwLock, RwLockReadGuard};
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use tokio::sync::watch;
 use tpucache_core::catalog::Catalog;
 
-use crate::node::until;
+use crate::tasks::until;
 
+/// Locks are taken in the order replica, tenure, uplink, store, and never held across an `await`.
 #[derive(Default)]
 pub struct Replica {
     catalog: RwLock<Catalog>,
     /// The index of the last entry applied in this epoch. It changes under the write lock.
     applied: watch::Sender<Option<u64>>,
+    /// The index of the last entry in the log, as Raft last left it.
+    pub logged: Mutex<Option<u64>>,
 }
 
 impl Replica {

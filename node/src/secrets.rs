@@ -1,41 +1,44 @@
 //! Certificates and tokens, reread so that they rotate without a restart.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use rustls::ServerConfig;
 use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::server::WebPkiClientVerifier;
 use tokio_rustls::{TlsAcceptor, TlsConnector};
-use tpucache_core::{Digest, Error};
+use tpucache_core::Digest;
+use tpucache_core::access::{Access, Keyring};
 use tpucache_proto::{tls, token};
 
-use crate::config::Config;
-use crate::node::{Node, beat, blocking};
+use crate::teams_file::TeamsFile;
 
-const REREAD_EVERY: Duration = Duration::from_secs(1);
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Access {
-    Read,
-    Write,
+/// Where a node's secrets are.
+#[derive(Clone, Debug, Default)]
+pub struct SecretFiles {
+    pub tls_dir: Option<PathBuf>,
+    pub tokens: Option<PathBuf>,
+    pub read_tokens: Option<PathBuf>,
+    pub teams: Option<PathBuf>,
 }
 
 pub struct Secrets {
-    token_files: Vec<TokenFile>,
+    files: SecretFiles,
+    last_good: Mutex<LastGood>,
+    keyring: RwLock<Keyring>,
     tls: RwLock<Option<Arc<Tls>>>,
 }
 
-struct TokenFile {
-    path: PathBuf,
-    grants: Access,
-    /// Hashes, so that the time of a look-up says nothing about a token.
-    tokens: RwLock<HashSet<Digest>>,
+/// What the keyring was made of.
+#[derive(Default)]
+struct LastGood {
+    /// The hashes of the write tokens, and of the read tokens.
+    tokens: [Vec<Digest>; 2],
+    teams: TeamsFile,
+    teams_text: Option<Digest>,
 }
 
 pub struct Tls {
@@ -45,44 +48,79 @@ pub struct Tls {
     files: [Digest; 3],
 }
 
+impl SecretFiles {
+    pub fn has_tokens(&self) -> bool {
+        self.tokens.is_some() || self.read_tokens.is_some() || self.teams.is_some()
+    }
+}
+
 impl Secrets {
-    pub fn load(config: &Config) -> Result<Secrets> {
-        let files = [(&config.token_file, Access::Write), (&config.read_token_file, Access::Read)];
-        let token_files = files.into_iter().filter_map(|(path, grants)| {
-            Some(TokenFile { path: path.clone()?, grants, tokens: RwLock::default() })
-        });
-        let secrets = Secrets { token_files: token_files.collect(), tls: RwLock::default() };
-        secrets.read(config).map(|()| secrets)
+    pub fn load(files: SecretFiles) -> Result<Secrets> {
+        let keyring = if files.has_tokens() { Keyring::locked() } else { Keyring::default() };
+        let (last_good, tls) = Default::default();
+        let secrets = Secrets { files, last_good, keyring: keyring.into(), tls };
+        secrets.read().map(|()| secrets)
     }
 
     pub fn tls(&self) -> Option<Arc<Tls>> {
         self.tls.read().clone()
     }
 
-    pub fn authorize(&self, token: &str, needed: Access) -> Result<(), Error> {
-        if self.token_files.is_empty() {
+    pub fn keyring(&self) -> RwLockReadGuard<'_, Keyring> {
+        self.keyring.read()
+    }
+
+    /// A file that is missing or half written leaves its last good contents in force, and does
+    /// not keep the others from being read. Blocks.
+    pub fn read(&self) -> Result<()> {
+        let mut good = self.last_good.lock();
+        let SecretFiles { tokens, read_tokens, teams, .. } = &self.files;
+        let mut outcome = self.read_tls();
+        for (place, path) in [tokens, read_tokens].into_iter().enumerate() {
+            outcome =
+                outcome.and(path.iter().try_for_each(|it| self.read_tokens(it, place, &mut good)));
+        }
+        outcome.and(teams.iter().try_for_each(|path| self.read_teams(path, &mut good)))
+    }
+
+    fn read_tokens(&self, path: &Path, place: usize, good: &mut LastGood) -> Result<()> {
+        let (text, path) = (String::from_utf8_lossy(&read(path)?).into_owned(), path.display());
+        ensure!(token::parse(&text).next().is_some(), "{path} holds no token");
+        ensure!(token::parse(&text).all(token::is_valid), "{path} is not plain ASCII text");
+        let mut tokens = good.tokens.clone();
+        tokens[place] = token::parse(&text).map(|token| Digest::of(token.as_bytes())).collect();
+        if tokens != good.tokens {
+            let clash = || format!("{path} has a token of the teams file");
+            self.take_up(&good.teams, &tokens).with_context(clash)?;
+            good.tokens = tokens;
+        }
+        Ok(())
+    }
+
+    fn read_teams(&self, path: &Path, good: &mut LastGood) -> Result<()> {
+        let text = read(path)?;
+        let hash = Some(Digest::of(&text));
+        if good.teams_text == hash {
             return Ok(());
         }
-        let hash = Digest::of(token.as_bytes());
-        let files = self.token_files.iter().filter(|file| file.tokens.read().contains(&hash));
-        let why = match files.map(|file| file.grants).max() {
-            Some(access) if access >= needed => return Ok(()),
-            Some(_) => "this call changes something, and the token is only for reading",
-            None if token.is_empty() => {
-                "this node needs a token: set TPUCACHE_TOKEN or TPUCACHE_TOKEN_FILE"
-            }
-            None => "this node does not know the token",
-        };
-        Err(Error::PermissionDenied(why.into()))
+        let teams = TeamsFile::parse(&String::from_utf8_lossy(&text))
+            .and_then(|teams| self.take_up(&teams, &good.tokens).map(|()| teams));
+        good.teams =
+            teams.with_context(|| format!("cannot use the teams file {}", path.display()))?;
+        if std::mem::replace(&mut good.teams_text, hash).is_some() {
+            tracing::info!("took up a new teams file");
+        }
+        Ok(())
     }
 
-    /// A file that fails does not keep the others from being read.
-    fn read(&self, config: &Config) -> Result<()> {
-        self.token_files.iter().map(TokenFile::read).fold(self.read_tls(config), Result::and)
+    fn take_up(&self, teams: &TeamsFile, [write, read]: &[Vec<Digest>; 2]) -> Result<()> {
+        let write = write.iter().map(|&hash| (hash, Access::Write));
+        let of_default = Vec::from_iter(write.chain(read.iter().map(|&it| (it, Access::Read))));
+        teams.keyring(&of_default).map(|keyring| *self.keyring.write() = keyring)
     }
 
-    fn read_tls(&self, config: &Config) -> Result<()> {
-        let Some(dir) = &config.tls_dir else { return Ok(()) };
+    fn read_tls(&self) -> Result<()> {
+        let Some(dir) = &self.files.tls_dir else { return Ok(()) };
         let [ca, certificate, key] =
             ["ca.crt", "tls.crt", "tls.key"].map(|name| read(&dir.join(name)));
         let pems = [ca?, certificate?, key?];
@@ -98,22 +136,12 @@ impl Secrets {
     }
 }
 
-impl TokenFile {
-    fn read(&self) -> Result<()> {
-        let (path, text) =
-            (self.path.display(), String::from_utf8_lossy(&read(&self.path)?).into_owned());
-        ensure!(token::parse(&text).next().is_some(), "{path} holds no token");
-        ensure!(token::parse(&text).all(token::is_valid), "{path} is not plain ASCII text");
-        *self.tokens.write() =
-            token::parse(&text).map(|token| Digest::of(token.as_bytes())).collect();
-        Ok(())
-    }
-}
-
 impl Tls {
     fn new([ca, certificate, key]: &[Vec<u8>; 3], files: [Digest; 3]) -> Result<Tls> {
         let roots = tls::authorities(ca).context("ca.crt")?;
         let chain = tls::certificates(certificate).context("tls.crt")?;
+        tls::check_is_of_a_node(&chain)
+            .with_context(|| format!("tls.crt must be for the DNS name {:?}", tls::NAME))?;
         // The parser's own error could quote the key.
         let key =
             PrivateKeyDer::from_pem_slice(key).ok().context("tls.key holds no PEM private key")?;
@@ -144,19 +172,4 @@ impl Tls {
 
 fn read(path: &Path) -> Result<Vec<u8>> {
     std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
-}
-
-/// Files that are missing or half written leave the last good ones in force.
-pub async fn rotate(node: Arc<Node>) {
-    let (mut complaint, mut rereads) = (None, beat(REREAD_EVERY));
-    while node.config.has_tokens() || node.config.tls_dir.is_some() {
-        rereads.tick().await;
-        let node = node.clone();
-        let reread = blocking(move || node.secrets.read(&node.config));
-        let error = reread.await.err().map(|error| format!("{error:#}"));
-        if let Some(error) = error.as_ref().filter(|_| error != complaint) {
-            tracing::warn!("keeping the secrets that were read before: {error}");
-        }
-        complaint = error;
-    }
 }

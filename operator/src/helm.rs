@@ -1,14 +1,19 @@
-//! The two jobs of the chart's hooks: making its cache, and clearing the way for its removal.
+//! The jobs of the chart's hooks: checking an upgrade's image, making the release's cache, and
+//! clearing the way for the operator's removal.
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use kube::ResourceExt;
 use tokio::time::{Instant, sleep};
+use tpucache_core::PROTOCOL;
 
+use crate::build::data;
+use crate::cache::Cache;
 use crate::control::election::{self, Election};
 use crate::control::teardown::{self, GIVE_UP_AFTER};
 use crate::control::{Memory, Operator};
+use crate::decide::downgrade;
 use crate::kubernetes::{Kind, Kubernetes, Object, Place, refusal};
 use crate::observe::World;
 use crate::settings::Settings;
@@ -16,7 +21,27 @@ use crate::settings::Settings;
 const RETRY_FOR: Duration = Duration::from_secs(60);
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 
-/// Helm cannot make an object whose kind is defined in the same release.
+/// Fails if a cache would refuse the nodes of this image.
+pub async fn check_image() -> Result<()> {
+    let kubernetes = Kubernetes::connect().await?;
+    let mut ledgers = Vec::new();
+    for resource in list_caches(&kubernetes).await?.unwrap_or_default() {
+        let Ok(cache) = Cache::validate(&resource) else { continue };
+        let config_map = match kubernetes.get(&data::ledger_place(&cache)).await {
+            // The cache is in a namespace that the operator does not serve.
+            Err(error) if refusal(&error) == Some(403) => continue,
+            found => found?,
+        };
+        let ledger = config_map.as_ref().and_then(data::ledger_in);
+        ledgers.extend(ledger.map(|ledger| (Kind::Cache.place_of(&resource), ledger)));
+    }
+    if let Some(reason) = downgrade::of_version(PROTOCOL, &ledgers) {
+        bail!(reason);
+    }
+    Ok(())
+}
+
+/// Applies the release's cache. Helm cannot, because the cache's CRD is in the same release.
 pub async fn apply_cache(manifest: &str) -> Result<()> {
     let cache: Object = serde_json::from_str(manifest).context("the manifest is not JSON")?;
     cache.namespace().context("the manifest has no metadata.namespace")?;
@@ -28,14 +53,12 @@ pub async fn apply_cache(manifest: &str) -> Result<()> {
 
 pub async fn uninstall(settings: Settings, own_cache: Option<String>) -> Result<()> {
     let kubernetes = Kubernetes::connect().await?;
-    let caches = match kubernetes.api(Kind::Cache, "").list(&Default::default()).await {
-        // The CRD was deleted first, and every cache with it.
-        Err(kube::Error::Api(status)) if status.code == 404 => return Ok(()),
-        listed => listed.context("cannot list the caches")?,
-    };
-    let operator = Operator { world: World::watch(&kubernetes).await, kubernetes, settings };
+    let Some(caches) = list_caches(&kubernetes).await? else { return Ok(()) };
+    let operator =
+        Operator { world: World::watch(&kubernetes, &settings).await, kubernetes, settings };
     let Operator { kubernetes, settings, .. } = &operator;
-    // A leader would put the finalizers back. The Lease goes with the installation.
+    // A leading replica would put the finalizers back, so this Job takes the Lease. It need not
+    // resign, since the Lease is deleted with the installation.
     let election = Election::new(kubernetes, settings);
     persist(async || election.seize(2 * GIVE_UP_AFTER).await).await?;
     sleep(election::LOOK_EVERY + LOOK_EVERY).await;
@@ -52,6 +75,14 @@ pub async fn uninstall(settings: Settings, own_cache: Option<String>) -> Result<
     Ok(())
 }
 
+/// Returns `None` if the CRD was deleted, and every cache with it.
+async fn list_caches(kubernetes: &Kubernetes) -> Result<Option<Vec<Object>>> {
+    match kubernetes.api(Kind::Cache, "").list(&Default::default()).await {
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
+        listed => Ok(Some(listed.context("cannot list the caches")?.items)),
+    }
+}
+
 /// Says whether the cache no longer waits for the operator.
 async fn release(operator: &Operator, place: &Place, memory: &mut Memory) -> Result<bool> {
     match operator.kubernetes.get(place).await? {
@@ -65,7 +96,7 @@ async fn release(operator: &Operator, place: &Place, memory: &mut Memory) -> Res
     }
 }
 
-/// Tries again after whatever may pass: a kind that is not served yet, a race, a busy server.
+/// Retries after a transient refusal: a kind that is not served yet, a race, or a busy server.
 async fn persist<T>(mut attempt: impl AsyncFnMut() -> Result<T>) -> Result<T> {
     let deadline = Instant::now() + RETRY_FOR;
     loop {

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::{admissionregistration, apps, coordination, core, networking, policy};
-use kube::api::{ApiResource, DeleteParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::api::{
+    ApiResource, DeleteParams, GroupVersionKind, Patch, PatchParams, PostParams, Preconditions,
+};
 use kube::runtime::events::{Event, EventType, Recorder, Reporter};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::{Value, json};
@@ -38,6 +40,7 @@ pub enum Kind {
     Service,
     ServiceAccount,
     StatefulSet,
+    ValidatingWebhookConfiguration,
 }
 
 impl Kind {
@@ -63,6 +66,9 @@ impl Kind {
             Kind::Service => of::<core::v1::Service>(),
             Kind::ServiceAccount => of::<core::v1::ServiceAccount>(),
             Kind::StatefulSet => of::<apps::v1::StatefulSet>(),
+            Kind::ValidatingWebhookConfiguration => {
+                of::<admissionregistration::v1::ValidatingWebhookConfiguration>()
+            }
         }
     }
 
@@ -114,7 +120,7 @@ impl Kubernetes {
         call("read", place, self.api(place.kind, &place.namespace).get_opt(&place.name)).await
     }
 
-    /// Server-side. A `resourceVersion` in the object makes it a compare-and-swap.
+    /// A server-side apply. A `resourceVersion` in the object makes it a compare-and-swap.
     pub async fn apply(&self, place: &Place, object: &Object) -> Result<Object> {
         let (how, patch) = (PatchParams::apply(OPERATOR).force(), Patch::Apply(json!(object)));
         call("apply", place, self.writer(place).patch(&place.name, &how, &patch)).await
@@ -139,6 +145,31 @@ impl Kubernetes {
         call("create", place, self.writer(place).create(&how, object)).await
     }
 
+    /// Whether the API server would admit this pod. `None` is for any other answer, or none.
+    pub async fn would_admit(&self, namespace: &str, pod: &Object) -> Option<bool> {
+        let how = PostParams { dry_run: true, field_manager: None };
+        let (place, api) =
+            (Kind::Pod.at(namespace, &pod.name_any()), self.api(Kind::Pod, namespace));
+        match call("try", &place, api.create(&how, pod)).await.map_err(|error| refusal(&error)) {
+            Ok(_) | Err(Some(409)) => Some(true),
+            Err(Some(400 | 403 | 422)) => Some(false),
+            Err(_) => None,
+        }
+    }
+
+    /// A ResourceClaim or its template, in whichever version of their API the cluster has.
+    pub async fn claim(&self, kind: &str, namespace: &str, name: &str) -> Option<Object> {
+        for version in ["v1", "v1beta2", "v1beta1"] {
+            let resource =
+                ApiResource::from_gvk(&GroupVersionKind::gvk("resource.k8s.io", version, kind));
+            let api = Api::namespaced_with(self.client.clone(), namespace, &resource);
+            if let Ok(found) = api.get(name).await {
+                return Some(found);
+            }
+        }
+        None
+    }
+
     pub async fn replace(&self, place: &Place, object: &Object) -> Result<Object> {
         let how = PostParams::default();
         call("update", place, self.writer(place).replace(&place.name, &how, object)).await
@@ -149,7 +180,7 @@ impl Kubernetes {
         self.delete_with(place, uid, DeleteParams::background()).await
     }
 
-    /// The same for a pod, without waiting for a kubelet that may be gone.
+    /// Deletes the pod with this UID without waiting for its kubelet, which may be gone.
     pub async fn delete_at_once(&self, place: &Place, uid: Option<String>) -> Result<()> {
         self.delete_with(place, uid, DeleteParams::background().grace_period(0)).await
     }

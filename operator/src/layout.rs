@@ -4,18 +4,35 @@
 pub const OPERATOR: &str = "tpucache-operator";
 pub const FINALIZER: &str = "tpucache.dev/cleanup";
 pub const USER: u32 = 65532;
+/// On the operator's Deployment: the peer protocol that the nodes of its version speak.
+pub const PROTOCOL_ANNOTATION: &str = "tpucache.dev/protocol";
+
+/// On a cache: a new value has the tokens of its teams replaced.
+pub const ROTATION_ANNOTATION: &str = "tpucache.dev/rotate-tokens";
+
+/// On a worker's pod: asks the webhook for a code version.
+pub const SKIP_TRACING_ANNOTATION: &str = "tpucache.dev/skip-tracing";
+/// On such a pod: why it got none, since the warnings of a controller's pods reach nobody.
+pub const DECLINED_ANNOTATION: &str = "tpucache.dev/skip-tracing-declined";
+/// The protocol of a Deployment without that annotation, and of a node whose status names none.
+pub const UNSTATED_PROTOCOL: u32 = 2;
 
 pub mod label {
     /// On a worker's pod or namespace: the cache that it wants.
     pub const CACHE: &str = "tpucache.dev/cache";
-    /// On all that belongs to a cache. A name could be an earlier cache's.
+    /// On every object of a cache: the cache's UID. Its name would also match an earlier cache's
+    /// objects.
     pub const UID: &str = "tpucache.dev/uid";
+    /// On a worker's pod that has been given a cache: that cache's UID.
+    pub const WORKER_OF: &str = "tpucache.dev/worker-of";
     pub const COMPONENT: &str = "app.kubernetes.io/component";
     pub const TPU_HOST: &str = "cloud.google.com/gke-tpu-accelerator";
 }
 
-/// The name of both the resource and the taint.
+/// The name of both the TPU resource and the TPU hosts' taint.
 pub const TPU: &str = "google.com/tpu";
+/// The DeviceClass by which a pod claims TPUs through dynamic resource allocation.
+pub const TPU_CLASS: &str = "tpu.google.com";
 
 pub mod port {
     pub const WORKERS: u16 = 7700;

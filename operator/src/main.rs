@@ -6,10 +6,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
-use tpucache_logging::Logging;
 use tpucache_operator::pod_commands::{self, StartNode};
 use tpucache_operator::settings::Settings;
 use tpucache_operator::{helm, resource, run};
+use tpucache_proto::logging::Logging;
 use tracing::level_filters::LevelFilter;
 
 /// Runs tpucache on Kubernetes.
@@ -28,6 +28,8 @@ enum Command {
     Run(run::Run),
     /// Print the CustomResourceDefinition
     Crd,
+    /// Fail if a cache has committed to a newer protocol than this image speaks
+    CheckImage,
     /// Create or update one cache, once its kind exists
     ApplyCache {
         /// The TpuCompilationCache, as JSON
@@ -72,6 +74,7 @@ async fn execute(command: Command) -> Result<()> {
     match command {
         Command::Run(run) => run.run().await,
         Command::Crd => Ok(std::io::stdout().write_all(resource::crd::yaml().as_bytes())?),
+        Command::CheckImage => helm::check_image().await,
         Command::ApplyCache { manifest } => helm::apply_cache(&manifest).await,
         Command::Uninstall { cache, settings } => helm::uninstall(settings, cache).await,
         Command::StartNode(start) => start.run(),

@@ -54,21 +54,31 @@ impl StartNode {
     }
 }
 
-/// Also deletes what earlier caches of the same name left on a host that was down when they went.
+/// Makes a node's folders on its host, and hands them to the node's user. That needs root.
 pub fn prepare_host(folder: &Path, uid: &str, node: &str) -> Result<()> {
-    let (own, socket) = (folder.join(uid), folder.join(path::SOCKET_FOLDER));
-    for other in folders_in(folder)?.iter().filter(|other| ![&own, &socket].contains(other)) {
-        delete(other)?;
-    }
-    for folder in [own.join(node), socket] {
-        fs::create_dir_all(&folder)
-            .and_then(|()| chown(&folder, Some(USER), Some(USER)))
+    for folder in make_node_folders(folder, uid, node)? {
+        chown(&folder, Some(USER), Some(USER))
             .with_context(|| format!("cannot hand over {}", folder.display()))?;
     }
     Ok(())
 }
 
-/// Waits for the nodes on this host to stop: each locks its data directory while it runs.
+/// Returns the node's data directory and its socket's folder. It also deletes what earlier caches of
+/// the same name left on a host that was down when they went.
+pub fn make_node_folders(folder: &Path, uid: &str, node: &str) -> Result<[PathBuf; 2]> {
+    let (own, socket) = (folder.join(uid), folder.join(path::SOCKET_FOLDER));
+    for other in folders_in(folder)?.iter().filter(|other| ![&own, &socket].contains(other)) {
+        delete(other)?;
+    }
+    let folders = [own.join(node), socket];
+    for folder in &folders {
+        fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
+    }
+    Ok(folders)
+}
+
+/// Deletes a cache's folder once its nodes on this host have stopped. Each node locks its data
+/// directory while it runs.
 pub fn clean_host(folder: &Path) -> Result<()> {
     let mut locks = Vec::new();
     for cache in folders_in(folder)? {
@@ -94,7 +104,7 @@ pub fn copy_folder(from: &Path, to: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Links are not followed.
+/// The folders directly in `folder`, without following symbolic links.
 fn folders_in(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries = unless_absent(fs::read_dir(folder));
     let entries = entries.with_context(|| format!("cannot list {}", folder.display()))?;

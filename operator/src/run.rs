@@ -29,13 +29,13 @@ use crate::observe::World;
 use crate::settings::Settings;
 use crate::webhook;
 
-/// For each port.
+/// The most connections that each port serves at once.
 const CONNECTIONS: usize = 512;
 const SPEAK_WITHIN: Duration = Duration::from_secs(10);
 /// Time for the Service to drop this replica. A review that is sent to it in vain fails open.
 const LINGER: Duration = Duration::from_secs(2);
 
-/// Absent until the replica can answer the API server.
+/// The webhook's TLS configuration. It is absent until the replica can answer the API server.
 type Certificate = watch::Receiver<Option<Arc<ServerConfig>>>;
 
 #[derive(Args)]
@@ -62,7 +62,7 @@ impl Run {
         tokio::spawn(serve(listen(self.http_port).await?, probes, None));
 
         let world = tokio::select! {
-            world = World::watch(&kubernetes) => world,
+            world = World::watch(&kubernetes, &self.settings) => world,
             () = told_to_stop() => return Ok(()),
         };
         let operator = Arc::new(Operator { settings: self.settings, kubernetes, world });
@@ -109,7 +109,7 @@ fn probes(metrics: Arc<Metrics>, certificate: Certificate) -> Router {
         .route("/metrics", get(metrics))
 }
 
-/// On both IP families, or on IPv4 if the kernel has no other.
+/// Listens on both IP families, or on IPv4 alone if the kernel lacks IPv6.
 async fn listen(port: u16) -> Result<TcpListener> {
     let anywhere: [SocketAddr; 2] =
         [(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()];
@@ -140,7 +140,8 @@ async fn converse(stream: TcpStream, routes: Router, tls: Option<Certificate>) -
             Box::new(timeout(SPEAK_WITHIN, TlsAcceptor::from(config).accept(stream)).await??)
         }
     };
-    // The API server does not repeat a review that meets a closing connection, so none idles.
+    // Keep-alive is off, because the API server does not repeat a review that it sent on a
+    // connection that was closing.
     let mut server = http1::Builder::new();
     server.keep_alive(false).timer(TokioTimer::new()).header_read_timeout(SPEAK_WITHIN);
     Ok(server.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes)).await?)

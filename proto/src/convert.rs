@@ -1,12 +1,12 @@
-//! Between messages and the core's types. What comes in is checked here, once.
+//! Conversions between messages and the core's types. What comes in is checked here, once.
 
 use std::time::Duration;
 
 use bytes::Bytes;
-use tpucache_core::catalog::Listing;
+use tpucache_core::catalog::{Block, Listing};
 use tpucache_core::meeting::{Arrival, Attendance, Disagreement, Kind, Stage};
-use tpucache_core::{Epoch, Error, Key, Locator, Program, ProgramRef, Programs};
-use tpucache_core::{RequestId, Result, Target, Uid};
+use tpucache_core::{Digest, Epoch, Error, Key, Locator, Program, ProgramRef, Programs};
+use tpucache_core::{RequestId, Result, Target, Team, Uid};
 
 use crate::v1::{self, get_request, meet_request, meet_response};
 
@@ -20,6 +20,28 @@ pub fn request_id(bytes: &[u8]) -> Result<Option<RequestId>> {
         Ok(id) => Ok(Some(RequestId(id))),
         Err(_) if bytes.is_empty() => Ok(None),
         Err(_) => Err(Error::invalid(format!("a request id has 16 bytes, not {}", bytes.len()))),
+    }
+}
+
+/// `None` if the caller left it out.
+pub fn digest(bytes: &[u8]) -> Result<Option<Digest>> {
+    match bytes.try_into() {
+        Ok(digest) => Ok(Some(Digest(digest))),
+        Err(_) if bytes.is_empty() => Ok(None),
+        Err(_) => Err(Error::invalid(format!("a digest has 32 bytes, not {}", bytes.len()))),
+    }
+}
+
+impl From<&Block> for v1::BlockInfo {
+    fn from(block: &Block) -> v1::BlockInfo {
+        v1::BlockInfo {
+            key: Some((&block.key).into()),
+            content: Bytes::copy_from_slice(&block.content.0),
+            reason: block.reason.clone(),
+            by: block.by.clone(),
+            at_unix_ms: block.at.0,
+            team: block.key.team().to_string(),
+        }
     }
 }
 
@@ -80,7 +102,7 @@ impl From<&Programs<u64>> for v1::PutHeader {
 }
 
 impl From<&Listing> for v1::EntryInfo {
-    fn from(Listing { entry, used, pinned }: &Listing) -> v1::EntryInfo {
+    fn from(Listing { entry, used, pinned, .. }: &Listing) -> v1::EntryInfo {
         v1::EntryInfo {
             pinned: *pinned,
             used_unix_ms: used.0,
@@ -92,6 +114,10 @@ impl From<&Listing> for v1::EntryInfo {
             notes: entry.notes.unpack(),
             function: entry.key.function().unwrap_or_default().into(),
             hits: 0,
+            team: entry.key.team().to_string(),
+            host: entry.host.as_deref().cloned().unwrap_or_default(),
+            has_sharding: !entry.programs.sharding.is_empty(),
+            has_unsharding: !entry.programs.unsharding.is_empty(),
         }
     }
 }
@@ -150,6 +176,7 @@ impl TryFrom<meet_request::Arrive> for Arrival {
             }
         };
         let arrival = Arrival {
+            team: Team::DEFAULT,
             name: arrive.name,
             kind,
             size: arrive.size,
@@ -158,6 +185,7 @@ impl TryFrom<meet_request::Arrive> for Arrival {
             value: Bytes::copy_from_slice(&arrive.value),
             stage: if arrive.running { Stage::Running } else { Stage::Waiting },
             out_of_touch: arrive.out_of_touch_ms.map(Duration::from_millis),
+            waited: Duration::ZERO,
         };
         arrival.check().map(|()| arrival)
     }
@@ -184,9 +212,10 @@ impl meet_request::Arrive {
 }
 
 impl From<Attendance> for v1::Group {
-    fn from(Attendance { name, size, missing, arrived, waited }: Attendance) -> v1::Group {
+    fn from(Attendance { team, name, size, missing, arrived, waited }: Attendance) -> v1::Group {
         let arrived = arrived.into_iter().map(|(node, ranks)| v1::group::Party { node, ranks });
         v1::Group {
+            team: team.to_string(),
             name,
             size,
             missing_ranks: missing,
@@ -197,9 +226,12 @@ impl From<Attendance> for v1::Group {
 }
 
 impl From<v1::Group> for Attendance {
-    fn from(v1::Group { name, size, missing_ranks, arrived, waited_ms }: v1::Group) -> Attendance {
+    fn from(
+        v1::Group { name, size, missing_ranks, arrived, waited_ms, .. }: v1::Group,
+    ) -> Attendance {
         let arrived = arrived.into_iter().map(|party| (party.node, party.ranks));
         Attendance {
+            team: Team::DEFAULT,
             name,
             size,
             missing: missing_ranks,

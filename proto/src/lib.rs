@@ -3,15 +3,21 @@
 #[cfg(feature = "certs")]
 pub mod certs;
 mod convert;
+mod jobs;
 pub mod local;
+#[cfg(feature = "logging")]
+pub mod logging;
 mod lookup;
 mod overview;
+pub mod owner;
+pub mod sketch;
+pub mod socket_path;
 pub mod status;
 pub mod tls;
 pub mod token;
 mod why;
 
-pub use convert::{request_id, required};
+pub use convert::{digest, request_id, required};
 pub use lookup::Lookup;
 
 pub mod v1 {
@@ -30,11 +36,13 @@ pub const READ_CALLS: &[&str] = include!(concat!(env!("OUT_DIR"), "/read_calls.r
 
 /// The header that names a call's job.
 pub const JOB_HEADER: &str = "tpucache-job-bin";
+/// The header in which an admin names the team that a call acts for.
+pub const TEAM_HEADER: &str = "tpucache-team";
 /// The header of a call whose miss is not to be counted.
 pub const UNCOUNTED_HEADER: &str = "tpucache-uncounted";
 
 /// The size of the pieces in which programs are uploaded over gRPC.
-pub const PIECE_BYTES: usize = 1 << 20;
+pub const PIECE_BYTES: usize = 256 << 10;
 
 /// A connection, with or without TLS.
 pub trait Io: tokio::io::AsyncRead + tokio::io::AsyncWrite + Send + Sync + Unpin + 'static {}

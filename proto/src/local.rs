@@ -12,13 +12,16 @@ use prost::Message;
 use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 
-/// In a node's data directory, unless it is told otherwise.
+/// The socket's name in a node's data directory, unless the node is given another path.
 pub const SOCKET_NAME: &str = "tpucache.sock";
 /// Ends with the protocol's version. HTTP/2 opens with `PRI`, so one byte tells them apart.
 pub const PREFACE: &[u8; 8] = b"tpucach1";
 
 /// Up to here, copying an executable through the socket is cheaper than passing its descriptor.
 pub const INLINE_BYTES: u64 = 64 << 10;
+
+/// Mending is the one hot call that may wait for another node.
+pub const MEND_WITHIN: std::time::Duration = std::time::Duration::from_secs(60);
 
 const FRAME_BYTES: usize = 256 << 10;
 const HEADER: usize = size_of::<u32>();
@@ -84,7 +87,7 @@ impl Connection {
             }
             match parse(&self.buffer[..filled])? {
                 Parsed::Whole(message) => return Ok((message, descriptor)),
-                // The buffer grows with what has come, since a length costs its sender nothing.
+                // Grow with the bytes received, or a false length could claim memory for free.
                 Parsed::Needs(bytes) if filled == self.buffer.len() => {
                     self.buffer.resize(bytes.min(filled * 2), 0);
                 }
@@ -131,7 +134,7 @@ mod tests {
     use crate::v1::{LocalRequest, RegisterValueRequest};
 
     fn request(token: String) -> LocalRequest {
-        LocalRequest { token, call: None }
+        LocalRequest { token, team: None, call: None }
     }
 
     fn any_request() -> impl Strategy<Value = LocalRequest> {
@@ -148,8 +151,8 @@ mod tests {
                 Arrive { name, size, rank, ..Arrive::default() }
             )),
         ];
-        (any::<String>(), prop::option::of(call))
-            .prop_map(|(token, call)| LocalRequest { token, call })
+        (any::<(String, Option<String>)>(), prop::option::of(call))
+            .prop_map(|((token, team), call)| LocalRequest { token, team, call })
     }
 
     fn framed(request: &LocalRequest) -> Vec<u8> {

@@ -1,4 +1,4 @@
-//! The one way to look a program up, in a node's own process or from another.
+//! The trait for looking a program up, which both a client and a node's own process implement.
 
 use bytes::Bytes;
 use tpucache_core::{Program, ProgramRef, Result};

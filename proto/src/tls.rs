@@ -1,21 +1,17 @@
-//! Whom to trust: whoever has a certificate from the cluster's own CA.
+//! Whom to trust: whoever has a certificate from the cluster's CA for the name `tpucache`.
 //!
-//! Host names are not checked. Nodes are dialled by addresses that change hands, and all that
-//! the CA signs are one trust domain, so the CA must sign nothing else.
+//! Nodes are dialled by addresses that change hands, so all of them go by that one name.
 
 use std::sync::Arc;
 
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{WantsClientCert, verify_server_cert_signed_by_trust_anchor};
-use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms};
+use rustls::client::{WantsClientCert, verify_server_name};
+use rustls::crypto::{self, CryptoProvider};
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::server::ParsedCertificate;
-use rustls::{
-    ClientConfig, ConfigBuilder, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
-};
+use rustls::{ClientConfig, ConfigBuilder, Error, RootCertStore};
 
-/// The name that is sent in a handshake, and that `tpucache certs` puts in a certificate.
+/// The name that makes a certificate a node's.
 pub const NAME: &str = "tpucache";
 
 pub fn server_name() -> ServerName<'static> {
@@ -49,57 +45,11 @@ pub fn client_trusting(
 ) -> Result<ConfigBuilder<ClientConfig, WantsClientCert>, Error> {
     let builder =
         ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
-    let algorithms = builder.crypto_provider().signature_verification_algorithms;
-    Ok(builder
-        .dangerous()
-        .with_custom_certificate_verifier(Arc::new(SignedBy { roots, algorithms })))
+    Ok(builder.with_root_certificates(roots))
 }
 
-#[derive(Debug)]
-struct SignedBy {
-    roots: Arc<RootCertStore>,
-    algorithms: WebPkiSupportedAlgorithms,
-}
-
-impl ServerCertVerifier for SignedBy {
-    fn verify_server_cert(
-        &self,
-        certificate: &CertificateDer,
-        intermediates: &[CertificateDer],
-        _name: &ServerName,
-        _ocsp: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, Error> {
-        let certificate = ParsedCertificate::try_from(certificate)?;
-        verify_server_cert_signed_by_trust_anchor(
-            &certificate,
-            &self.roots,
-            intermediates,
-            now,
-            self.algorithms.all,
-        )?;
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        crypto::verify_tls12_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        crypto::verify_tls13_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
-    }
+/// Checks that a caller's certificate has the nodes' name. TLS itself checks only its signature.
+pub fn check_is_of_a_node(chain: &[CertificateDer]) -> Result<(), Error> {
+    let certificate = chain.first().ok_or(Error::NoCertificatesPresented)?;
+    verify_server_name(&ParsedCertificate::try_from(certificate)?, &server_name())
 }

@@ -9,29 +9,32 @@ use pyo3::types::{PyBytes, PyDict};
 use tpucache_client::{Meeting, Value};
 
 use crate::arguments::{buffer, callable, items};
-use crate::client::Client;
-use crate::errors::{Failure, Result};
+use crate::connection::Connection;
+use crate::errors::Result;
 use crate::{key, values};
 
 pub fn get_or_compile<'py>(
-    client: &Client,
+    connection: &Connection,
     key: &Bound<'py, PyAny>,
     compile: &Bound<'py, PyAny>,
     timeout: Duration,
 ) -> Result<Bound<'py, PyBytes>> {
     let (py, key, compile) = (key.py(), key::key(key)?, callable("compile", compile)?);
-    let read = |executable| match Python::attach(|py| values::copy(py, &executable).map(Py::from)) {
-        Err(Failure::Cache(unreadable)) => Err(unreadable),
-        copy => Ok(copy),
-    };
-    let copy = client.run(py, async |cache| {
-        cache.read_or_compile(&key, read, async || compiled(&compile), Some(timeout)).await
+    let copy = connection.run(py, async |cache| {
+        cache
+            .read_or_compile(
+                &key,
+                values::copy_attached,
+                async || compiled(&compile),
+                Some(timeout),
+            )
+            .await
     })?;
     Ok(copy?.into_bound(py))
 }
 
 pub fn get_or_compile_all<'py>(
-    client: &Client,
+    connection: &Connection,
     compiles: &Bound<'py, PyAny>,
     timeout: Duration,
 ) -> Result<Bound<'py, PyDict>> {
@@ -45,7 +48,7 @@ pub fn get_or_compile_all<'py>(
         let compile = &compiles[index];
         async move { compiled(compile) }
     };
-    let programs = client
+    let programs = connection
         .run(py, async |cache| cache.get_or_compile_all(&keys, compile, Some(timeout)).await)?;
     let result = PyDict::new(py);
     for ((key, _), program) in items.iter().zip(programs) {
@@ -59,7 +62,7 @@ fn compiled(compile: &Py<PyAny>) -> Result<Value> {
 }
 
 pub fn rendezvous<'py>(
-    client: &Client,
+    connection: &Connection,
     meeting: Meeting,
     function: &Bound<'py, PyAny>,
     value: Bytes,
@@ -73,7 +76,7 @@ pub fn rendezvous<'py>(
         });
         result.map_err(|error| raised.insert(error).to_string())
     };
-    let result = client
+    let result = connection
         .run(py, async |cache| cache.rendezvous(meeting, value, function).await)
         .map_err(PyErr::from);
     match (result, raised) {

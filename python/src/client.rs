@@ -3,20 +3,22 @@
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyMemoryView};
-use tpucache_client::{self as cache, Error, Locator, Lookup, ProgramRef, PutOptions, Uid, Wait};
+use pyo3::types::{PyBytes, PyDict, PyMemoryView, PyType};
+use tpucache_client::{Error, Locator, Lookup, ProgramRef, PutOptions, Uid, Wait};
 
 use crate::arguments::{self, buffer, meeting, seconds, text, unsigned};
 use crate::blocking::call_back;
 use crate::claims::{self, Found};
 use crate::connection::Connection;
-use crate::errors::{Failure, Result};
+use crate::errors::Result;
 use crate::fingerprints::Fingerprints;
+use crate::pickling::State;
 use crate::{callbacks, key, values};
 
 type Any<'a, 'py> = &'a Bound<'py, PyAny>;
 
-/// A connection to the cache. It is safe across threads and after `fork`, and reconnects by itself.
+/// A connection to the cache. It is safe across threads and after `fork`, reconnects by itself, and
+/// can be pickled.
 ///
 /// `addr` and `token` default to the `TPUCACHE_*` variables. `memory_limit` is the bytes of
 /// looked-up programs to keep in this process.
@@ -25,16 +27,8 @@ type Any<'a, 'py> = &'a Bound<'py, PyAny>;
 pub struct Client(pub Connection);
 
 impl Client {
-    pub fn run<T: Send, E: Into<Failure> + Send>(
-        &self,
-        py: Python<'_>,
-        call: impl AsyncFnOnce(&cache::Client) -> std::result::Result<T, E> + Send,
-    ) -> Result<T> {
-        self.0.run(py, call)
-    }
-
     fn look_up<'py>(&self, py: Python<'py>, at: ProgramRef) -> Result<Option<Bound<'py, PyAny>>> {
-        let program = self.run(py, async |cache| cache.lookup(&at).await)?;
+        let program = self.0.run(py, async |cache| cache.lookup(&at).await)?;
         Ok(program.map(|program| values::program_object(py, &program)).transpose()?)
     }
 }
@@ -47,15 +41,27 @@ impl Client {
         Connection::new(addr, token, memory_limit).map(Client)
     }
 
-    /// The key's value, or None.
-    fn get<'py>(&self, py: Python<'py>, key: Any) -> Result<Option<Bound<'py, PyBytes>>> {
-        self.find(py, key)?.map(|found| values::copy(py, &found.0.executable)).transpose()
+    fn __reduce__<'py>(this: &Bound<'py, Client>) -> PyResult<(Bound<'py, PyAny>, (State, bool))> {
+        Ok((this.get_type().getattr("_restore")?, this.get().0.save(this.py())?))
     }
 
-    /// A read-only view of the key's value, mapped from the node's file, or None.
+    #[classmethod]
+    fn _restore(class: &Bound<'_, PyType>, state: State, impatient: bool) -> Result<Client> {
+        let connection = Connection::restore(class.py(), state)?;
+        Ok(Client(if impatient { connection.impatient() } else { connection }))
+    }
+
+    /// The key's value, checked against its digest, or None.
+    fn get<'py>(&self, py: Python<'py>, key: Any) -> Result<Option<Bound<'py, PyBytes>>> {
+        let key = key::key(key)?;
+        let copy = self.0.run(py, async |cache| cache.read(&key, values::copy_attached).await)?;
+        Ok(copy.transpose()?.map(|copy| copy.into_bound(py)))
+    }
+
+    /// A read-only view of the key's value, mapped from the node's file and not hashed, or None.
     fn view<'py>(&self, py: Python<'py>, key: Any) -> Result<Option<Bound<'py, PyMemoryView>>> {
         let key = key::key(key)?;
-        let bytes = self.run(py, async |cache| cache.view(&key).await)?;
+        let bytes = self.0.run(py, async |cache| cache.view(&key).await)?;
         Ok(bytes.map(|bytes| values::view(py, bytes)).transpose()?)
     }
 
@@ -80,26 +86,26 @@ impl Client {
         options.replaces = replaces.map(|uid| unsigned("replaces", uid).map(Uid)).transpose()?;
         Ok(values::entry_info(
             py,
-            self.run(py, async |cache| cache.put_with(&key, &value, options).await)?,
+            self.0.run(py, async |cache| cache.put_with(&key, &value, options).await)?,
         )?)
     }
 
     /// Returns whether there was an entry.
     fn remove(&self, py: Python<'_>, key: Any) -> Result<bool> {
         let key = key::key(key)?;
-        self.run(py, async |cache| cache.remove(&key).await)
+        self.0.run(py, async |cache| cache.remove(&key).await)
     }
 
     /// Keeps the key's entry from being evicted or expiring. Returns whether there is one.
     fn pin(&self, py: Python<'_>, key: Any) -> Result<bool> {
         let key = key::key(key)?;
-        self.run(py, async |cache| cache.pin(&key).await)
+        self.0.run(py, async |cache| cache.pin(&key).await)
     }
 
     /// Returns whether the key has an entry.
     fn unpin(&self, py: Python<'_>, key: Any) -> Result<bool> {
         let key = key::key(key)?;
-        self.run(py, async |cache| cache.unpin(&key).await)
+        self.0.run(py, async |cache| cache.unpin(&key).await)
     }
 
     /// The key's value, which one worker of the cluster compiles while the others wait.
@@ -113,7 +119,7 @@ impl Client {
         compile: Any<'_, 'py>,
         timeout: Option<f64>,
     ) -> Result<Bound<'py, PyBytes>> {
-        callbacks::get_or_compile(self, key, compile, seconds("timeout", timeout)?)
+        callbacks::get_or_compile(&self.0, key, compile, seconds("timeout", timeout)?)
     }
 
     /// `get_or_compile` for each key of a dict. Workers that ask for the same keys share the work.
@@ -123,7 +129,7 @@ impl Client {
         compiles: Any<'_, 'py>,
         timeout: Option<f64>,
     ) -> Result<Bound<'py, PyDict>> {
-        callbacks::get_or_compile_all(self, compiles, seconds("timeout", timeout)?)
+        callbacks::get_or_compile_all(&self.0, compiles, seconds("timeout", timeout)?)
     }
 
     /// The program for `<key>:<core>`, or None if the entry has no such sub-entry.
@@ -160,7 +166,7 @@ impl Client {
 
     #[getter]
     fn fingerprints(&self) -> Fingerprints {
-        Fingerprints(self.clone())
+        Fingerprints(self.0.clone())
     }
 
     /// Returns once all `size` members have arrived.
@@ -176,7 +182,7 @@ impl Client {
         warn_after: Option<f64>,
     ) -> Result<()> {
         let meeting = meeting(name, rank, size, timeout, warn_after)?;
-        self.run(py, async |cache| cache.barrier(meeting).await)
+        self.0.run(py, async |cache| cache.barrier(meeting).await)
     }
 
     /// One member runs `fn` over the values of all, in rank order, and all get its result.
@@ -197,7 +203,7 @@ impl Client {
     ) -> PyResult<Bound<'py, PyBytes>> {
         let meeting = meeting(name, rank, size, timeout, warn_after)?;
         let value = value.map(|value| buffer("a rendezvous value", value)).transpose()?;
-        callbacks::rendezvous(self, meeting, r#fn, value.unwrap_or_default())
+        callbacks::rendezvous(&self.0, meeting, r#fn, value.unwrap_or_default())
     }
 
     /// Returns if all members have the same value, and raises `Disagreement` if not.
@@ -216,7 +222,7 @@ impl Client {
     ) -> Result<()> {
         let (meeting, value) =
             (meeting(name, rank, size, timeout, warn_after)?, buffer("a rendezvous value", value)?);
-        self.run(name.py(), async |cache| cache.agree(meeting, value).await)
+        self.0.run(name.py(), async |cache| cache.agree(meeting, value).await)
     }
 
     /// The same client, but failing at once while its node or the quorum is known to be away.
@@ -227,7 +233,7 @@ impl Client {
     /// The key's value with its uid and notes, or None.
     fn find(&self, py: Python<'_>, key: Any) -> Result<Option<Found>> {
         let key = key::key(key)?;
-        Ok(self.run(py, async |cache| cache.find(&key).await)?.map(Found))
+        Ok(self.0.run(py, async |cache| cache.find(&key).await)?.map(Found))
     }
 
     /// The value, a lease, or neither. `on_wait` is told each holder that is waited for.
@@ -248,11 +254,14 @@ impl Client {
         let on_wait = |holder: &str| {
             on_wait.iter().for_each(|tell| drop(call_back(|py| tell.call1(py, (holder,)))))
         };
-        Ok(claims::answer(py, self.run(py, async |cache| cache.claim(&key, wait, on_wait).await)?)?)
+        Ok(claims::answer(
+            py,
+            self.0.run(py, async |cache| cache.claim(&key, wait, on_wait).await)?,
+        )?)
     }
 
     /// Tells the node why this worker cannot use the cache.
     fn report(&self, py: Python<'_>, problem: &str) -> Result<()> {
-        self.run(py, async |cache| cache.report(problem).await)
+        self.0.run(py, async |cache| cache.report(problem).await)
     }
 }

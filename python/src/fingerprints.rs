@@ -4,16 +4,16 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use crate::arguments::{buffer, unsigned};
-use crate::client::Client;
+use crate::connection::Connection;
 use crate::errors::Result;
 
 /// A one-to-one map from unsigned 64-bit keys to values, filled in two steps.
 #[pyclass(frozen, module = "tpucache")]
-pub struct Fingerprints(pub Client);
+pub struct Fingerprints(pub Connection);
 
 #[pymethods]
 impl Fingerprints {
-    /// The first key for an intermediate stays.
+    /// Links a key to an intermediate. If the intermediate has a key already, that one stays.
     fn register_key(
         &self,
         py: Python<'_>,

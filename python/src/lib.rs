@@ -2,6 +2,7 @@
 
 mod arguments;
 mod blocking;
+mod bundle;
 mod callbacks;
 mod claims;
 mod client;
@@ -9,13 +10,16 @@ mod connection;
 mod errors;
 mod fingerprints;
 mod key;
+mod pickling;
 mod plugin;
 mod process;
 mod values;
 
-/// It relies on the GIL: see `process`.
+/// The module needs the GIL, which keeps a `fork` from inheriting `PerProcess`'s lock while held.
 #[pyo3::pymodule(gil_used = true)]
 mod _native {
+    #[pymodule_export]
+    use crate::bundle::Bundle;
     #[pymodule_export]
     use crate::claims::{Declined, Found, Lease};
     #[pymodule_export]

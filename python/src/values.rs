@@ -8,10 +8,10 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyMemoryView};
 use pyo3::{ffi, intern};
 use rustix::mm::{Advice, madvise};
-use tpucache_client::{EntryInfo, Executable, Found, Program, Programs, Value};
+use tpucache_client::{EntryInfo, Executable, Program, Programs, Value};
 
 use crate::arguments::buffer;
-use crate::errors::{Result, wrong_type};
+use crate::errors::{Failure, Result, wrong_type};
 
 fn class<'py>(py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {
     py.import(intern!(py, "tpucache._values"))?.getattr(name)
@@ -71,11 +71,16 @@ pub fn copy<'py>(py: Python<'py>, executable: &Executable) -> Result<Bound<'py, 
     }
 }
 
-pub fn verified_copy<'py>(py: Python<'py>, found: &Found) -> Result<Bound<'py, PyBytes>> {
-    filled(py, found.executable.size(), |room| found.fill_verified(room))
+/// `copy`, for a call that has let go of the GIL. The outer error is the cache's, and the inner is
+/// Python's.
+pub fn copy_attached(executable: Executable) -> tpucache_client::Result<Result<Py<PyBytes>>> {
+    match Python::attach(|py| copy(py, &executable).map(Py::from)) {
+        Err(Failure::Cache(unreadable)) => Err(unreadable),
+        copy => Ok(copy),
+    }
 }
 
-/// A new object, all of which `fill` must write. It does so without the GIL.
+/// A new `bytes` object. `fill` runs without the GIL, and must write every byte.
 #[expect(unsafe_code, reason = "PyO3 would first clear the object, which takes as long again")]
 fn filled(
     py: Python<'_>,

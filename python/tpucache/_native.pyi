@@ -5,6 +5,7 @@ from typing_extensions import Buffer
 
 from ._values import Entry, EntryInfo, Program
 from .jax._miss import Report
+from .jax._run import Figures
 
 _K = TypeVar("_K", bound=str | Key)
 _KeyLike: TypeAlias = str | Key
@@ -44,8 +45,8 @@ class Found:
     def size(self) -> int: ...
     @property
     def notes(self) -> dict[str, str]: ...
-    def read(self, *, verify: bool = False) -> bytes:
-        """A private copy. With `verify` it is hashed, and a mismatch raises `Unavailable`."""
+    def read(self, *, verify: bool = True) -> bytes:
+        """A private copy. It is always hashed, and with no good copy this raises `Unavailable`."""
 
 @final
 class Lease:
@@ -149,16 +150,64 @@ class Client:
 
 @final
 class PluginLine:
-    """The JAX plugin's line to the node. Its reports never raise for the cache's troubles."""
+    """The JAX plugin's own calls. Its reports of misses never raise if the cache is in trouble."""
 
-    def __new__(cls, client: Client) -> Self: ...
+    def __new__(cls, client: Client, job: str) -> Self: ...
+    @staticmethod
+    def sketch(parts: dict[str, str], types: list[str], module: str) -> bytes:
+        """A program's packed sketch, from its key's parts, its arguments and its text."""
+    @property
+    def counting_client(self) -> Client:
+        """The client itself, but impatient and with the job's name."""
+    def expect(self, job: str) -> None:
+        """Says that the job is starting, without waiting for the node."""
+    def expected(self, job: str) -> list[str]:
+        """The same, but it waits for the keys that the job is likely to ask for."""
+    def peek(self, key: str) -> Found | None:
+        """The entry, if the node on this host has it at hand. That counts as no hit or miss."""
+    def report_program(self, figures: Figures, function: str, compiled: bool) -> None: ...
+    def report_trace(
+        self, figures: Figures, function: str, fate: str, reason: str, seconds: float
+    ) -> None: ...
+    def remove_prefix(self, prefix: str) -> int: ...
+    def report_use(self, key: str, compiled: bool) -> None: ...
     @property
     def client(self) -> Client:
-        """A client whose misses the node leaves for this line to report."""
-    def glance(self, keys: list[str], note: str) -> tuple[bool, list[str]]: ...
+        """A client whose leases are watched, and whose misses count only through `report_miss`."""
+    def glance(self, keys: list[str], note: str) -> tuple[bool, list[str], bool]:
+        """The fields of a `GlanceResponse`."""
+    @staticmethod
+    def client_without_a_node() -> Client:
+        """A client whose calls all fail at once."""
+    @property
+    def has_a_node(self) -> bool: ...
+    @staticmethod
+    def digest(executable: bytes) -> bytes: ...
+    def why_blocked(self, digest: bytes) -> str | None: ...
+    def is_awaited(self, lease: Lease) -> bool:
+        """Whether another worker has waited for a lease that `client` got."""
+    def report_limited(self, problem: str) -> None:
+        """Unlike the other reports, this raises if the node does not answer."""
     def report_miss(self, report: Report) -> None: ...
     def report_turned_off(self, by: str) -> None: ...
     def explain_miss(self, report: Report) -> str | None:
         """Reports the miss, and waits up to a second for its reasons."""
     def flush(self) -> None:
         """Waits up to a second for the reports that are still to be sent."""
+
+@final
+class Bundle:
+    """What cannot be read raises `OSError`."""
+
+    def __new__(cls, path: str) -> Self: ...
+    def has(self, key: str) -> bool: ...
+    def find(self, key: str) -> tuple[Found, bytes] | None:
+        """The entry, and the digest that it has been checked by."""
+    def notes_near(self, key: str, note: str) -> list[str]:
+        """The values that a note has among the other entries of the key's function."""
+    def expected(self, job: str) -> list[str]: ...
+    @property
+    def has_blocks(self) -> bool: ...
+    def why_blocked(self, digest: bytes) -> str | None: ...
+    def explain(self, report: Report, job: str) -> tuple[str, bool]:
+        """The reasons for a miss, and whether they come of a comparison with an entry."""

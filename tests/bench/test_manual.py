@@ -1,12 +1,14 @@
 """What `make bench` writes into the manual, given made-up figures."""
 
+import math
 import shutil
 from xml.etree import ElementTree
 
 import pytest
 
-from bench import manual
+from bench import manual, sections
 from bench.row import Near, Never, Peer, Row, TimesFaster, Under, WithinTimes
+from bench.timing import Paired, error_of_ratio
 from harness import REPOSITORY
 
 
@@ -14,7 +16,7 @@ def method(scratch):
     """How it is done."""
 
 
-SECTIONS = {"All": dict.fromkeys(("fan-out", "hit"), method)}
+SECTIONS = {"All": dict.fromkeys(("warm-start", "fan-out", "hit"), method)}
 FAN_OUT = Row("at once", 4.2, "seconds", Peer("nginx", 3.5), WithinTimes(1.5), WithinTimes(1.1))
 HIT = Row("a <hit>", 2e-5, "seconds", Peer("Valkey", 3e-5), TimesFaster(1), TimesFaster(2))
 
@@ -38,6 +40,37 @@ def test_a_row_shows_its_peer_and_which_targets_it_missed(write):
     assert "| nginx: 3.5 s | 1.20x as long | within 1.5x: yes | within 1.1x: **no** |" in page
     assert "| 20 µs | Valkey: 30 µs | 1.50x as fast | as fast: yes | 2x: **no** |" in page
     assert "- `hit`: How it is done." in page
+
+
+def test_the_page_opens_with_the_warm_start_and_shows_its_error(write, tmp_path):
+    warm = Row("warm", 2, "seconds", Peer("a directory", 5), TimesFaster(1.5), error=0.012)
+    write({"warm-start": [warm]})
+
+    page = write({"fan-out": [FAN_OUT]})
+
+    assert page.index("**2.50 times**") < page.index("**1.20 times**")
+    assert "| 2.50x as fast ±1.2% | 1.5x: yes |" in page
+    assert {"2 s", "5 s"} <= set(
+        ElementTree.parse(tmp_path / "images/first-step.svg").getroot().itertext()
+    )
+
+
+def test_the_error_of_a_ratio_counts_only_the_noise_that_the_two_sides_do_not_share():
+    shared = Paired([2, 4, 6], [1, 2, 3])
+    apart = Paired([math.exp(0.1), math.exp(-0.1)], [1, 1])
+
+    assert error_of_ratio([shared]) == 0
+    assert error_of_ratio([apart]) == pytest.approx(0.1)
+    assert error_of_ratio([shared, apart]) == pytest.approx(0.05)
+
+
+def test_the_committed_page_is_what_its_figures_and_methods_give(tmp_path):
+    docs = shutil.copytree(REPOSITORY / "docs", tmp_path / "docs")
+
+    manual.update(docs, {}, sections.SECTIONS)
+
+    for made in [*docs.glob("performance.*"), *docs.glob("images/*.svg")]:
+        assert made.read_text() == (REPOSITORY / made.relative_to(tmp_path)).read_text()
 
 
 def test_a_run_of_one_benchmark_keeps_the_figures_of_the_others(write):

@@ -27,6 +27,6 @@ def folder(cluster):
     return Folder(cluster.directory / "the store")
 
 
-@pytest.fixture(params=["s3", "folder"])
+@pytest.fixture(params=[pytest.param("s3", marks=pytest.mark.system), "folder"])
 def store(request):
     return request.getfixturevalue(request.param)

@@ -1,4 +1,4 @@
-"""A relay in front of the S3 server that notes each request, and can refuse, hang or crawl."""
+"""A relay before the S3 server that notes each request, and can refuse, throttle, hang or crawl."""
 
 import contextlib
 import re
@@ -10,6 +10,7 @@ REQUEST_LINE = re.compile(rb"(GET|HEAD|PUT|POST|DELETE) (/\S*) HTTP/1\.1\r\n")
 WRITES = frozenset({"PUT", "POST", "DELETE"})
 READS = frozenset({"GET", "HEAD"})
 PIECE = 64 << 10
+SLOW_DOWN = b"HTTP/1.1 429 Too Many Requests\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
 
 
 class Proxy:
@@ -19,6 +20,8 @@ class Proxy:
         self.requests: list[tuple[str, str]] = []
         self.downloaded = self.uploaded = 0
         self._upstream = ("127.0.0.1", upstream_port)
+        self.limits_writes, self.throttled = False, 0
+        self._written: dict[bytes, float] = {}
         self._flowing = threading.Event()
         self.mend()
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -47,6 +50,15 @@ class Proxy:
         self._listener.shutdown(socket.SHUT_RDWR)
         self._listener.close()
 
+    def _comes_too_soon(self, method: bytes, path: bytes) -> bool:
+        """GCS takes one write a second to a name."""
+        if not self.limits_writes or method != b"PUT":
+            return False
+        if time.monotonic() < self._written.get(path, 0) + 1:
+            return True
+        self._written[path] = time.monotonic()
+        return False
+
     def _accept(self) -> None:
         with contextlib.suppress(OSError):
             while True:
@@ -67,6 +79,12 @@ class Proxy:
                 if upward and (line := REQUEST_LINE.match(piece)):
                     self.requests.append((line[1].decode(), line[2].decode()))
                     if line[1].decode() in self._refused:
+                        break
+                    if self._comes_too_soon(*line.groups()):
+                        self.throttled += 1
+                        source.sendall(SLOW_DOWN)
+                        while source.recv(PIECE):
+                            pass
                         break
                 self._flowing.wait()
                 time.sleep(self._delay)

@@ -13,6 +13,7 @@ from harness import Cluster, free_port, wait_until
 
 BUCKET = "programs"
 ACCESS_KEY, SECRET_KEY, REGION = "test-access-key", "test-secret-key", "us-east-1"
+ADMIN_KEY = "administrator"
 
 
 class S3Server:
@@ -26,7 +27,7 @@ class S3Server:
         self.client: Any = boto3.client(
             "s3",
             endpoint_url=f"http://127.0.0.1:{self.port}",
-            aws_access_key_id=ACCESS_KEY,
+            aws_access_key_id=ADMIN_KEY,
             aws_secret_access_key=SECRET_KEY,
             region_name=REGION,
             config=Config(retries={"total_max_attempts": 1}, proxies={}),
@@ -42,13 +43,18 @@ class S3Server:
             Path(f"/tmp/seaweedfs-{part}-grpc-{port}.sock").unlink(missing_ok=True)
 
     def _command(self, home: Cluster) -> list[str]:
-        user = {
-            "name": "tests",
-            "credentials": [{"accessKey": ACCESS_KEY, "secretKey": SECRET_KEY}],
-            "actions": ["Admin", "Read", "Write", "List"],
-        }
+        # The server would make any bucket that an administrator mistypes, so nodes are none.
+        rights = {ACCESS_KEY: ["Read", "Write", "List"], ADMIN_KEY: ["Admin"]}
+        identities = [
+            {
+                "name": key,
+                "credentials": [{"accessKey": key, "secretKey": SECRET_KEY}],
+                "actions": may,
+            }
+            for key, may in rights.items()
+        ]
         users = home.directory / "users.json"
-        users.write_text(json.dumps({"identities": [user]}))
+        users.write_text(json.dumps({"identities": identities}))
         options = {
             "ip": "127.0.0.1",
             "dir": home.directory,

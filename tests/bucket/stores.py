@@ -1,6 +1,7 @@
 """An object store as a test sees it: how nodes are pointed at it, and its objects."""
 
 import uuid
+from collections.abc import Iterable
 from pathlib import Path
 
 from blake3 import blake3
@@ -13,6 +14,11 @@ def blob_name(value: bytes) -> str:
     return f"blobs/{blake3(value).hexdigest()}"
 
 
+def _listed(names: Iterable[str], folder: str) -> set[str]:
+    """Marks of use and removal are left out, unless their folder is asked for."""
+    return {name for name in names if folder or not name.startswith(("uses/", "removed/", "clock"))}
+
+
 def record_name(key: str) -> str:
     return f"entries/{blake3(key.encode()).hexdigest()}"
 
@@ -23,7 +29,8 @@ class Folder:
         self.path, self.url, self.env = path, path.as_uri(), {}
 
     def names(self, folder: str = "") -> set[str]:
-        return {str(file.relative_to(self.path)) for file in self.path.glob(f"{folder or '*'}/*")}
+        files = self.path.glob(f"{folder or '*'}/*")
+        return _listed((str(file.relative_to(self.path)) for file in files), folder)
 
     def read(self, name: str) -> bytes:
         return (self.path / name).read_bytes()
@@ -57,7 +64,8 @@ class S3Prefix:
             Bucket=BUCKET, Prefix=f"{self._prefix}/{folder}"
         )
         keys = (item["Key"] for page in pages for item in page.get("Contents", []))
-        return {key.removeprefix(f"{self._prefix}/") for key in keys if not key.endswith("/")}
+        names = (key.removeprefix(f"{self._prefix}/") for key in keys if not key.endswith("/"))
+        return _listed(names, folder)
 
     def read(self, name: str) -> bytes:
         return self._s3.get_object(**self._at(name))["Body"].read()

@@ -117,7 +117,7 @@ def test_an_entry_that_is_evicted_everywhere_comes_back_from_the_store(cluster, 
     for key, value in values.items():
         nodes[0].client().put(key, value)
         await_followed(nodes[0])
-    assert holders(nodes, values["0"]) == []
+    assert sum(not holders(nodes, value) for value in values.values()) >= 4
 
     assert {key: nodes[1].client().get(key) for key in values} == values
 

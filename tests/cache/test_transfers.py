@@ -6,6 +6,8 @@ import pytest
 
 from harness import MIB, holders, in_parallel, program, wait_until
 
+pytestmark = pytest.mark.system
+
 VALUE = program("step", 8 * MIB)
 
 

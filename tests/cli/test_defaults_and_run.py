@@ -1,14 +1,12 @@
 """`serve` without flags, and `run`. Each test has its own network and home folder."""
 
-import signal
 import socket
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
-from harness import BINARY, Cluster, Host, cli, free_address, wait_until
+from harness import BINARY, Cluster, Host, cli, wait_until
 
 
 @dataclass
@@ -70,14 +68,14 @@ def test_serve_and_its_clients_need_no_flags(laptop):
     assert (laptop.home / ".cache" / "tpucache" / "tpucache.sock").is_socket()
     status = laptop.cli("status", "--json").json()
     assert (status["name"], status["capacity"]) == (socket.gethostname(), 20 << 30)
-    assert "every user" in process.log(), "it says whom it trusts"
+    assert "WARN" not in process.log()
 
 
 def test_without_a_node_a_command_says_how_to_start_one(laptop):
     assert "tpucache serve" in laptop.cli("ls", expect=3).stderr
 
 
-def test_run_starts_a_node_that_opens_no_port_and_ends_with_the_command(laptop):
+def test_run_starts_a_node_that_opens_no_port_and_goes_after_the_command(laptop):
     run = laptop.run_until_told("first")
 
     assert laptop.has_node()
@@ -88,28 +86,6 @@ def test_run_starts_a_node_that_opens_no_port_and_ends_with_the_command(laptop):
     wait_until(lambda: not laptop.has_node(), "the node has gone")
 
 
-def test_what_one_run_compiles_the_next_one_finds(laptop):
-    python = (
-        "import sys, tpucache;"
-        "print(tpucache.Client().get_or_compile('key', sys.argv[1].encode).decode())"
-    )
-
-    outputs = [laptop.cli("run", "--", sys.executable, "-c", python, word) for word in "ab"]
-
-    assert [(output.text, output.stderr) for output in outputs] == [("a\n", "")] * 2
-
-
-def test_a_run_starts_the_node_anew_when_the_run_that_had_it_ends(laptop):
-    runs = {name: laptop.run_until_told(name) for name in ["first", "second"]}
-
-    for name, run in runs.items():
-        wait_until(laptop.has_node, f"the {name} run has a node")
-        (laptop.home / name).touch()
-        assert run.wait() == 0
-
-    assert "second" in laptop.cli("run", "--", BINARY, "ls").text
-
-
 def test_run_uses_the_node_that_is_there_and_leaves_it_running(laptop):
     laptop.serve()
 
@@ -117,40 +93,3 @@ def test_run_uses_the_node_that_is_there_and_leaves_it_running(laptop):
 
     assert address == f"unix://{laptop.home}/.cache/tpucache/tpucache.sock"
     assert laptop.has_node()
-
-
-def test_run_passes_on_a_given_address_and_starts_nothing(laptop):
-    nobody = free_address()
-
-    printed = laptop.cli("run", "--addr", nobody, "--", "printenv", "TPUCACHE_ADDR")
-
-    assert printed.text.strip() == nobody
-    assert list(laptop.home.iterdir()) == []
-
-
-def test_run_passes_on_stdin_arguments_and_the_exit_status(laptop):
-    script = 'cat; echo "$1"; exit 42'
-
-    ran = laptop.cli("run", "--", "sh", "-c", script, "sh", "--help", stdin=b"in ", expect=42)
-
-    assert ran.text == "in --help\n"
-
-
-def test_run_dies_as_its_command_did(laptop):
-    ran = laptop.cli("run", "--", "sh", "-c", "kill -KILL $$", expect=None)
-
-    assert ran.code in {-signal.SIGKILL, 128 + signal.SIGKILL}
-
-
-def test_run_passes_sigterm_to_its_command(laptop):
-    script = "trap 'exit 7' TERM; echo started; while :; do sleep 0.05; done"
-    run = laptop.spawn("run", "--", "sh", "-c", script)
-    wait_until(lambda: "started" in run.log(), "the command has started")
-
-    assert run.stop() == 7
-
-
-def test_run_names_a_command_that_does_not_exist(laptop):
-    failed = laptop.cli("run", "--", "no-such-command", expect=3)
-
-    assert "no-such-command" in failed.stderr

@@ -56,6 +56,16 @@ def test_a_dead_address_is_a_warning_while_another_answers(node):
     assert (dead, alive) == ("warning", "ok") and nobody in complaint
 
 
+def test_strict_fails_on_a_warning_and_only_then(cluster):
+    node = cluster.add("--capacity", "10MB")
+    doctor = ("doctor", "--json", "--python", sys.executable)
+    with_a_warning = (*doctor, "--addr", f"{free_address()},{node.addr}")
+
+    assert node.cli(*doctor, "--strict").json()["ok"]
+    assert node.cli(*with_a_warning).json()["ok"]
+    assert not node.cli(*with_a_warning, "--strict", expect=3).json()["ok"]
+
+
 def test_a_frozen_node_is_found_out(node):
     node.freeze()
 

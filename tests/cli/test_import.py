@@ -22,6 +22,20 @@ def test_an_entry_is_the_executable_with_the_files_seconds_and_compression(node,
     assert (found.notes["compile_seconds"], found.notes["compression"]) == ("7", "zlib")
 
 
+def test_show_says_that_an_entry_was_imported_and_from_where(node, tmp_path):
+    write_program(tmp_path, "jit_step", b"executable")
+    node.cli("import", tmp_path)
+    node.client().put("compiled", b"executable")
+
+    assert (
+        f"imported by `tpucache import` from the JAX cache {tmp_path}\n"
+        in node.cli("show", key_of("jit_step")).text
+    )
+    assert node.cli("show", key_of("jit_step"), "--json").json()["imported_from"] == str(tmp_path)
+    assert "import" not in node.cli("show", "compiled").text
+    assert node.cli("show", "compiled", "--json").json()["imported_from"] is None
+
+
 def test_each_thing_that_cannot_be_read_is_named_with_its_reason(node, tmp_path):
     write_program(tmp_path, "good", b"executable")
     flipped = bytearray(packed(program("flipped", 1000)))
@@ -103,3 +117,32 @@ def test_an_import_stops_without_a_node_or_the_right_to_write(cluster, tmp_path)
 
     assert "only for reading" in node.cli("import", tmp_path, env=reader, expect=3).stderr
     assert "cannot reach" in cli("import", tmp_path, "--addr", free_address(), expect=3).stderr
+
+
+def test_an_import_spares_what_is_in_use_and_counts_what_stayed(cluster, tmp_path):
+    (node,) = cluster.start(1, "--capacity", "10MiB")
+    cache, in_use = node.client(), {key: program(key, MIB) for key in "abcdef"}
+    for key, value in in_use.items():
+        cache.put(key, value, notes={"compile_seconds": "1"})
+        assert cache.get(key)
+    for name in map(str, range(20)):
+        write_program(tmp_path, name, program(name, MIB))
+
+    report = node.cli("import", tmp_path, "--json").json()
+
+    assert (report["imported"], len(report["skipped"])) == (4, 16)
+    assert {key: cache.get(key) for key in in_use} == in_use
+
+
+def test_since_leaves_out_what_is_old_and_a_dry_run_imports_nothing(node, tmp_path):
+    for function in ("jit_old", "jit_new"):
+        file = write_program(tmp_path, function, function.encode())
+        if function == "jit_old":
+            os.utime(file, (1e9, 1e9))
+
+    for since, count in {"30d": 1, "2001-01-01": 2}.items():
+        tried = node.cli("import", tmp_path, "--since", since, "--dry-run", "--json").json()
+        assert (tried["imported"], node.keys()) == (count, [])
+    node.cli("import", tmp_path, "--since", "30d")
+
+    assert node.keys() == [key_of("jit_new")]

@@ -64,7 +64,7 @@ def test_columns_line_up_after_wide_and_combining_characters(cluster):
         node = cluster.add(name=name)
     cluster.settle()
 
-    header, *rows = node.cli("status").text.split("\n\n")[1].splitlines()
+    header, *rows = node.cli("status", "--verbose").text.split("\n\n")[1].splitlines()
 
     assert len(rows) == 3
     assert {width(row.partition("127.0.0.1")[0]) for row in rows} == {header.index("ADDRESS")}
@@ -75,7 +75,8 @@ def test_ls_has_sizes_and_ages_for_people(node):
 
     header, row = node.cli("ls").text.splitlines()
 
-    assert re.fullmatch(rf"{uid} +1\.5 MiB +0 +\d+s +\d+s +step", row)
+    assert re.fullmatch(r"1\.5 MiB +- +0 +\d+s +\d+s +- +step", row)
+    assert str(uid) in node.cli("ls", "--verbose").text
     assert row.index("step") == header.index("KEY")
 
 
@@ -99,7 +100,7 @@ def test_show_takes_every_key_as_ls_prints_it(node):
         node.client().put(key, b"value")
 
     for entry in node.cli("ls", "--json").json():
-        assert node.cli("show", entry["key"], "--json").json() == entry
+        assert node.cli("show", entry["key"], "--json").json() == entry | {"used_by": []}
 
 
 def test_commands_that_change_something_say_so_in_json(node, tmp_path):

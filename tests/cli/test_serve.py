@@ -89,7 +89,16 @@ def test_a_file_where_the_socket_belongs_is_not_deleted(cluster):
     assert node.socket.read_text() == "precious"
 
 
-def test_a_socket_path_that_is_too_long_is_named(cluster):
+def test_hits_outlive_a_stop(node):
+    node.client().put("key", b"value")
+    node.client().get("key")
+
+    node.stop()
+
+    assert node.start().cli("show", "key", "--json").json()["hits"] == 1
+
+
+def test_a_socket_name_that_is_too_long_is_named(cluster):
     node = cluster.define()
     node.socket = cluster.directory / ("s" * 120)
 
@@ -129,3 +138,10 @@ def test_a_node_that_has_found_no_cluster_yet_says_so_and_lets_workers_compile(c
     assert (joiner.status()["cluster"], joiner.status()["leader"]) == (None, None)
     with within(10):
         assert joiner.client().get_or_compile("key", lambda: b"compiled") == b"compiled"
+
+
+@pytest.mark.parametrize("floor", ["100%", "-1%", "nan%", "%", "a lot"])
+def test_a_floor_that_makes_no_sense_is_refused_with_the_forms_that_do(tmp_path, floor):
+    refused = cli("serve", "--data-dir", tmp_path, f"--keep-free={floor}", expect=2)
+
+    assert "10GiB" in refused.stderr and "20%" in refused.stderr

@@ -7,10 +7,10 @@ from pathlib import Path
 import outside
 
 # 0.10.2 is the last that runs on Python 3.11. The others get their Python from conda-forge.
-PYTHONS = {"0.10.2": "3.11", "0.11.0": "3.12", "0.12.1": "3.12"}
+PYTHONS = {"0.8.1": "3.11", "0.10.2": "3.11", "0.11.2": "3.12", "0.12.2": "3.12"}
 
 # Later ones take over a second to import on the NumPy of Python 3.11, in every process.
-ML_DTYPES = "ml_dtypes<0.6"
+ML_DTYPES = "ml_dtypes<0.6; python_version < '3.12'"
 
 
 @functools.cache

@@ -31,7 +31,7 @@ def compile_for_a_slice(node, out):
     return done.stderr
 
 
-@pytest.mark.slow
+@pytest.mark.libtpu
 def test_an_ahead_of_time_compile_fills_the_cache_and_never_takes_its_entry_for_bad(trio, tmp_path):
     compile_for_a_slice(trio[0], tmp_path / "first")
 

@@ -3,16 +3,18 @@
 import contextlib
 import re
 import signal
+import sys
 import tempfile
 from pathlib import Path
 
 import pytest
 
+from conformance import frameworks
 from harness import REPOSITORY, wait_until
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
-DEMO = "import runpy; runpy.run_module('demo', run_name='__main__')"
+DEMO = "import runpy; runpy.run_module('bench.demo', run_name='__main__')"
 
 
 @pytest.fixture
@@ -25,7 +27,9 @@ def scratch():
 @pytest.fixture
 def demo(cluster, scratch):
     env = {"TMPDIR": scratch, "PYTHONPATH": f"{REPOSITORY}:{REPOSITORY / 'tests'}"}
-    return cluster.worker(None, DEMO, env=env)
+    frameworks.equinox(python=None)  # The demo will have no network to install it from.
+    command = (sys.executable, "-u", "-c", DEMO)
+    return cluster.spawn("demo", *command, env=env, enter=frameworks.ONLY_LOOPBACK)
 
 
 def processes_of(scratch):
@@ -39,11 +43,14 @@ def processes_of(scratch):
 
 
 def test_the_demo_compiles_once_then_hits_and_splits_the_warm_up(demo, scratch):
-    output = "\n".join(demo.finish(timeout=280))
+    assert demo.wait(600) == 0
+    output = demo.log()
 
-    outcomes = re.findall(r"host-.  (\w+) +first step", output)
-    plain, cold, warm = outcomes[:3], outcomes[3:6], outcomes[6:]
-    assert (plain.count("compiled"), cold.count("compiled"), warm) == (3, 1, ["hit"] * 6)
+    compiled = [int(count) for count in re.findall(r" s +(\d+) compiled", output.split("2. A")[0])]
+    plain, _, by_default, _, keeping_all, cold, *warm = compiled
+    assert plain >= by_default > keeping_all == 0
+    assert (cold, warm) == (plain, [0, 0, 0])
+    assert len(re.findall(r"JAX's directory takes [\d.]+x as long, no cache [\d.]+x", output)) == 4
     shares = re.findall(r"(\d+) compiled", output.split("compile_all")[1])
     assert len(shares) > 1
     assert sum(map(int, shares)) == 6
@@ -51,8 +58,8 @@ def test_the_demo_compiles_once_then_hits_and_splits_the_warm_up(demo, scratch):
 
 
 def test_ctrl_c_leaves_nothing_behind(demo, scratch):
-    wait_until(lambda: "Plain JAX" in demo.read_line(60), "the first scene has begun", 60)
-    wait_until(lambda: len(processes_of(scratch)) >= 7, "its nodes and workers run")
+    wait_until(lambda: "No cache" in demo.log(), "the first scene has begun", 60)
+    wait_until(lambda: len(processes_of(scratch)) >= 5, "its nodes and a job run")
 
     demo.signal(signal.SIGINT)
 

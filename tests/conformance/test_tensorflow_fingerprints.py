@@ -38,7 +38,7 @@ def answer(table, operation):
 
 
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seed", [0, 1])
 def test_random_operations_on_random_nodes_get_tensorflows_answers(cluster, seed):
     rng = random.Random(seed)
     operations = list(random_operations(rng))

@@ -49,7 +49,7 @@ def tpu_executable():
 
 @pytest.mark.parametrize("by", ["key", "uid"])
 @pytest.mark.parametrize(
-    "value", [random_bytes, pytest.param(tpu_executable, marks=pytest.mark.slow)]
+    "value", [random_bytes, pytest.param(tpu_executable, marks=pytest.mark.libtpu)]
 )
 def test_a_large_program_is_fetched_for_every_target_from_a_node_without_it(cluster, value, by):
     executable = value()
@@ -99,7 +99,6 @@ def test_every_failure_has_its_documented_status(cluster, node):
         assert {request: stock.status(*request) for request in expected} == expected
 
 
-@pytest.mark.slow
 def test_a_program_over_2_gib_is_an_internal_error(cluster):
     stock = StockClient(cluster)
     with mmap.mmap(-1, 2**31, prot=mmap.PROT_READ) as zeros:

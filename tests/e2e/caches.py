@@ -18,9 +18,17 @@ CHILDREN = (
 )
 
 
+def on_our_disk(resource: Object) -> Object:
+    """The hosts share this machine's disk, which may well have less than a fifth free."""
+    if resource["kind"] != "TpuCompilationCache":
+        return resource
+    hosts = {"keepFree": "64Mi"} | resource["spec"].get("hosts", {})
+    return resource | {"spec": resource["spec"] | {"hosts": hosts}}
+
+
 def cache_resource(spec: Object, name: str = "cache") -> Object:
     kind = {"apiVersion": "tpucache.dev/v1alpha1", "kind": "TpuCompilationCache"}
-    return kind | {"metadata": {"name": name}, "spec": spec}
+    return on_our_disk(kind | {"metadata": {"name": name}, "spec": spec})
 
 
 @dataclass(frozen=True)

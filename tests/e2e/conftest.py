@@ -3,6 +3,7 @@
 The files run in the order of their numbers: later ones take hosts away, and the last uninstalls.
 """
 
+import os
 import signal
 import tempfile
 import time
@@ -12,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from e2e import diagnosis, images
-from e2e.caches import Cache
+from e2e.caches import Cache, on_our_disk
 from e2e.chart import CHART, NAMESPACE, RELEASE, example, helm
 from e2e.kube import Kube, name_of
 from e2e.machines import KindMachines, LocalMachines, share
@@ -21,6 +22,7 @@ from e2e.workers import HELD, RESTRICTED, Team
 FIGURES = pytest.StashKey[dict[str, str]]()
 KUBE = pytest.StashKey[Kube]()
 VALUES = Path(__file__).parent / "values.yaml"
+SUMMARY_CHARACTERS = 1500
 
 
 def pytest_addoption(parser):
@@ -43,10 +45,16 @@ def pytest_runtest_makereport(item):
     report = yield
     if report.failed and report.when != "teardown" and KUBE in item.config.stash:
         report.sections.extend(diagnosis.describe(item.config.stash[KUBE]))
+    if report.failed and (crash := getattr(report.longrepr, "reprcrash", None)):
+        # The summary's one line may be all that is kept of a long log.
+        message = " ".join(crash.message.split())[:SUMMARY_CHARACTERS]
+        crash.message = f"{Path(crash.path).name}:{crash.lineno}: {message}"
     return report
 
 
 def pytest_terminal_summary(terminalreporter, config):
+    # Otherwise pytest cuts each failure's summary to the terminal's width, often before its cause.
+    os.environ.setdefault("CI", "true")
     for name, figure in config.stash[FIGURES].items():
         terminalreporter.write_line(f"{name}: {figure}")
 
@@ -113,7 +121,7 @@ def release(kube, figures):
 @pytest.fixture(scope="session")
 def autopilot(kube, release):
     """The Autopilot example, in a namespace that enforces the restricted standard."""
-    kube.apply(kube.namespace("autopilot", RESTRICTED), *example("autopilot"))
+    kube.apply(kube.namespace("autopilot", RESTRICTED), *map(on_our_disk, example("autopilot")))
     return Cache(kube, "autopilot").ready()
 
 

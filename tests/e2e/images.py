@@ -17,6 +17,12 @@ FROM scratch
 COPY rootfs /
 ENV PATH=/opt/shared/python/bin:/usr/local/bin:/bin HOME=/tmp
 """
+RELEASE_RECIPE = """
+FROM scratch
+COPY rootfs /
+ENV PATH=/usr/local/bin
+USER 65532:65532
+"""
 # Since glibc 2.34 these are empty, but Python and its wheels still ask for them.
 GLIBC_STUBS = ("libdl.so.2", "libpthread.so.0", "librt.so.1", "libutil.so.1")
 
@@ -58,4 +64,19 @@ def renamed(name: str, scratch: Path) -> Path:
     archive = scratch / "renamed.tar"
     image = run("buildah", "pull", "--quiet", f"docker-archive:{ARCHIVE}").text.strip()
     run("buildah", "push", "--quiet", image, f"docker-archive:{archive}:{name}")
+    return archive
+
+
+def with_programs_of(release: Path, name: str, scratch: Path) -> Path:
+    """An archive of the image as that release has it."""
+    folder, archive = scratch / "released", scratch / "released.tar"
+    run(REPOSITORY / "image/add-programs", folder / "rootfs", *(release / "bin").iterdir())
+    package = folder / "rootfs/opt/tpucache/python"
+    shutil.copytree(release / "python/tpucache", package / "tpucache")
+    run("strip", package / "tpucache/_native.abi3.so")
+    for file in ("python/_tpucache_hook.py", "image/sitecustomize.py"):
+        shutil.copy(release / file, package)
+    (folder / "rootfs/tmp").mkdir()
+    (folder / "Containerfile").write_text(RELEASE_RECIPE)
+    run("buildah", "build", "--quiet", "--tag", f"docker-archive:{archive}:{name}", folder)
     return archive

@@ -45,6 +45,14 @@ def test_a_release_without_a_cache_neither_makes_nor_deletes_one():
     assert "--cache" not in container_of(rendered["Job/tpucache-uninstall"])["command"]
 
 
+def test_an_upgrade_first_runs_a_check_in_its_image_and_an_installation_does_not():
+    job = render("--is-upgrade", "--set", "image.tag=other")["Job/tpucache-check-image"]
+
+    assert job["metadata"]["annotations"]["helm.sh/hook"] == "pre-upgrade"
+    assert container_of(job)["image"] == "tpucache:other"
+    assert "Job/tpucache-check-image" not in render()
+
+
 def test_the_image_and_its_pull_secrets_reach_every_pod_and_the_nodes():
     values = b"image: {repository: 'localhost:5000/a/b', tag: 20260101, pullSecrets: [one, two]}"
     text = helm("template", RELEASE, CHART, "--values", "-", stdin=values).text

@@ -51,6 +51,14 @@ def test_the_nodes_are_unprivileged_and_have_no_kubernetes_credentials(setting):
         assert pod["spec"]["automountServiceAccountToken"] is False
 
 
+def test_a_nodes_folders_on_its_host_belong_to_its_user(machines, release, hosts):
+    folders = f"{release.host_folder}/{release.uid}/host {release.host_folder}/socket"
+
+    owners = machines.shell(hosts[0], f"stat -c %u:%g {folders}")
+
+    assert owners.split() == ["65532:65532"] * 2
+
+
 def test_a_value_put_on_one_host_is_got_on_another_each_through_its_own_node(setting, hosts):
     here, there = setting.workers
     value = os.urandom(MIB)
@@ -109,6 +117,36 @@ def test_a_namespace_with_read_access_cannot_write(kube, setting, hosts):
     assert (reader.get("to-read"), reader.get("to-write")) == (b"value", None)
 
 
+def test_a_token_loses_what_its_namespace_loses_and_no_other_fails_a_call(
+    kube, release, training, hosts
+):
+    (steady,) = training.start(hosts[0])
+    workers = {}
+    for name in ["expelled", "demoted"]:
+        team = Team.create(kube, name, {"team": "training"})
+        release.admits(name)
+        (workers[name],) = team.start(hosts[1])
+        # What a pod has read, it can keep.
+        workers[name].run("sh", "-c", "cp $TPUCACHE_TOKEN_FILE $TPUCACHE_CA_FILE /tmp")
+
+    def may(name, call):
+        secrets = "TPUCACHE_TOKEN_FILE=/tmp/token TPUCACHE_CA_FILE=/tmp/ca.crt"
+        return workers[name].run("sh", "-c", f"{secrets} tpucache {call}", expect=None).code == 0
+
+    def is_revoked():
+        steady.put("steady", b"value")
+        assert may("demoted", "ls")
+        return not may("expelled", "ls") and not may("demoted", "pin steady")
+
+    steady.put("steady", b"value")
+    assert may("expelled", "ls") and may("demoted", "pin steady")
+    kube("label", "namespace", "expelled", "team-")
+    kube("label", "namespace", "demoted", "team=audit", "--overwrite")
+
+    until(is_revoked, "the kept tokens have lost their rights", timeout=120)
+    steady.run("tpucache", "rm", "steady")
+
+
 def test_jax_on_two_hosts_compiles_once_though_its_environment_lacks_the_package(
     request, setting, hosts
 ):
@@ -151,6 +189,20 @@ def test_all_pods_covers_those_that_ask_for_tpus_and_no_others(kube, release, ho
 
     assert plain.variable("TPUCACHE_ADDR") is None
     assert tpu.status()["name"] == hosts[2]
+    kube("delete", "pods", "--all", "-n", platform.namespace, "--grace-period=1")  # For its TPUs.
+
+
+def test_a_cache_of_another_namespace_enters_no_pod_unasked(kube, autopilot, hosts):
+    bystanders = Team.create(kube, "bystanders", {"team": "bystanders"})
+    rules = autopilot.resource()["spec"]["workers"]
+    grab = {"namespaceSelector": {"matchLabels": {"team": "bystanders"}}, "allPods": True}
+    autopilot.change({"workers": [*rules, grab]})
+    autopilot.admits("bystanders")
+
+    (tpu,) = bystanders.start(hosts[2], labels={}, resources={"limits": {"google.com/tpu": 4}})
+
+    autopilot.change({"workers": rules})
+    assert tpu.variable("TPUCACHE_ADDR") is None
 
 
 def test_the_manuals_lines_work_without_the_webhook(training, hosts):
@@ -166,3 +218,19 @@ def test_the_manuals_lines_work_without_the_webhook(training, hosts):
     assert worker.status()["name"] == hosts[1]
     fallback = worker.variable("TPUCACHE_ADDR").split(",")[1]
     assert worker.run("tpucache", "--addr", fallback, "get", "by-hand", "-o", "-").text == "value"
+
+
+def test_a_jobs_programs_come_to_its_host_while_its_image_cannot_be_pulled(kube, setting, hosts):
+    here, there = setting.workers
+    program = "import jax, numpy; jax.jit(lambda x: x @ x + 17)(numpy.eye(3))"
+    variables = ("TPUCACHE_JOB=known", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0")
+    here.run("env", *variables, "JAX_PLATFORMS=cpu", "python", "-c", program)
+    held_before = there.status()["blobs"]
+    pod = setting.team.pod(hosts[2], env=[{"name": "TPUCACHE_JOB", "value": "known"}])
+    pod["spec"]["containers"][0] |= {"image": "localhost/absent", "imagePullPolicy": "Never"}
+
+    kube.apply(setting.team.namespace, pod)
+
+    until(lambda: there.status()["blobs"] > held_before, "the host has fetched the program")
+    assert kube.get("pods", setting.team.namespace, name_of(pod))["status"]["phase"] == "Pending"
+    kube("delete", "-n", setting.team.namespace, "pod", name_of(pod))

@@ -10,6 +10,7 @@ from e2e.kube import condition, is_ready, until
     ("spec", "field"),
     [
         ({"hosts": {"capacity": "lots"}}, "spec.hosts.capacity"),
+        ({"hosts": {"keepFree": "120%"}}, "spec.hosts.keepFree"),
         ({"hosts": {"storage": "Tape"}}, "spec.hosts.storage"),
         ({"hosts": {"capcity": "1Gi"}}, "spec.hosts.capcity"),
         ({"stableNodes": {"replicas": -1}}, "spec.stableNodes.replicas"),

@@ -3,7 +3,7 @@
 from e2e import operator_pods
 from e2e.caches import owned_by
 from e2e.chart import NAMESPACE
-from e2e.kube import name_of, until
+from e2e.kube import keeps, name_of, until
 from e2e.workers import STEADY_WORKER
 
 
@@ -29,6 +29,8 @@ def test_a_deleted_child_is_made_again(kube, release, training, hosts):
 
 def test_an_edited_child_is_put_right_without_restarting_a_node(kube, release):
     pods = {pod["metadata"]["uid"] for pod in release.ready().pods()}
+    budget = ("poddisruptionbudgets", NAMESPACE, "cache-stable")
+    until(lambda: kube.get(*budget)["spec"]["maxUnavailable"] == 1, "all has its copies")
     edits = {
         ("services", "cache-local"): {"internalTrafficPolicy": "Cluster"},
         ("poddisruptionbudgets", "cache-stable"): {"maxUnavailable": 3},
@@ -46,6 +48,16 @@ def test_an_edited_child_is_put_right_without_restarting_a_node(kube, release):
     until(lambda: specs() == before, "the edits are undone")
     until(lambda: "Repaired" in release.events(), "an event tells of it")
     assert {pod["metadata"]["uid"] for pod in release.ready().pods()} == pods
+
+
+def test_what_another_controller_has_added_to_a_child_stays(kube, release):
+    def ports():
+        return len(kube.get("services", NAMESPACE, "cache-stable")["spec"]["ports"])
+
+    before, patch = ports(), ("patch", "-n", NAMESPACE, "service/cache-stable", "-p")
+    kube(*patch, '{"spec": {"ports": [{"name": "mesh", "port": 15020}]}}')
+
+    keeps(lambda: ports() == before + 1, "the port stays", 3)
 
 
 def test_a_reconcile_that_finds_nothing_to_change_writes_nothing(kube, release):

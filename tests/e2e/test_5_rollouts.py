@@ -38,20 +38,31 @@ def rolls_through(writers, components):
 
     yield
 
-    def replaced(cache):
-        quorum = condition(cache.resource(), "Quorum")
-        assert quorum["status"] == "True", f"{cache.namespace}: {quorum}"
-        pods = cache.pods(components[cache])
-        return all(is_ready(pod) and pod["metadata"]["uid"] not in old for pod in pods)
+    def unfinished():
+        """The UIDs of the pods that are old or not ready."""
+        for cache in writers:
+            quorum = condition(cache.resource(), "Quorum")
+            assert quorum["status"] == "True", f"{cache.namespace}: {quorum}"
+        pods = [pod for cache in writers for pod in cache.pods(components[cache])]
+        done = {pod["metadata"]["uid"] for pod in pods if is_ready(pod)} - old
+        return {pod["metadata"]["uid"] for pod in pods} - done
 
-    until(lambda: all([replaced(cache) for cache in writers]), "every pod is new", timeout=240)
+    # The time limit is for each step, since a whole rollout takes as long as the machine is busy.
+    try:
+        while left := unfinished():
+            until(lambda left=left: unfinished() != left, "another pod is replaced")
+    except TimeoutError as error:
+        states = {each.namespace: condition(each.resource(), "Ready") for each in writers}
+        pytest.fail(f"{error}: { {name: ready['message'] for name, ready in states.items()} }")
+
     for cache, writer in writers.items():
-        assert cache.ready().status["epoch"] == epochs[cache]
+        assert cache.ready().status["epoch"] == epochs[cache], f"{cache.namespace} was recovered"
         log = writer.log()
-        assert not re.findall("alone .*", log)
+        alone = re.findall("alone .*", log)
+        assert not alone, f"{cache.namespace} failed {len(alone)} puts, first: {alone[0]}"
         stored = " ".join(re.findall("stored (.*)", log))
         lost = writer.run("python", "-c", READ_BACK, stdin=stored.encode()).text.split()
-        assert not lost, f"{cache.namespace} lost programs"
+        assert not lost, f"{cache.namespace} lost {len(lost)} programs, first {lost[0]}"
 
 
 def test_a_change_to_the_spec_rolls_through(release, autopilot, one_slice, writers):
@@ -68,7 +79,6 @@ def test_a_change_to_the_spec_rolls_through(release, autopilot, one_slice, write
     assert writers[one_slice].status()["capacity"] == 2 << 30
 
 
-@pytest.mark.slow
 def test_a_helm_upgrade_to_a_new_image_rolls_through(kube, machines, scratch, release, writers):
     machines.load(images.renamed(NEXT, scratch))
     repository, _, tag = NEXT.rpartition(":")

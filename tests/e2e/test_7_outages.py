@@ -28,6 +28,13 @@ def worker_of(cache, host):
     return worker
 
 
+def has_no_new_fault(cache):
+    """Stable nodes have only one machine to run on."""
+    has_stable_nodes = cache.resource()["spec"]["stableNodes"]["replicas"]
+    expected = ("True", "VotersShareMachine") if has_stable_nodes else ("False", "AsExpected")
+    cache.reports("Degraded", *expected)
+
+
 def recovers(cache, epoch):
     until(lambda: cache.status.get("epoch", epoch) != epoch, f"{cache.namespace} has a new epoch")
     cache.ready()
@@ -61,13 +68,14 @@ class TestASliceIsCutOff:
             everywhere.reports("Quorum", "False", "VotersUnreachable")
             one_slice.reports("Quorum", "False", "VotersUnreachable")
             release.reports("Quorum", "True", "LeaderElected")
+            until(lambda: release.ready().status["desiredNodes"] == 4, "dead hosts do not count")
             assert survivor.get("kept") == b"value"
             keeps(same_epochs, "no cache has recovered", 15)
         finally:
             machines.switch("plug", *SLICE)
 
         for cache in caches:
-            cache.reports("Degraded", "False", "AsExpected")
+            has_no_new_fault(cache)
             assert "Recovered" not in cache.ready().events()
         assert same_epochs()
         survivor.put("after-the-cut", b"value")
@@ -82,9 +90,9 @@ def outage(kube, machines, release, training, first_training, everywhere, one_sl
     on_the_slice = f"--field-selector=spec.nodeName!={SURVIVOR}"
     kube("delete", "pods", "-A", "-l", "e2e=worker", on_the_slice)
     machines.switch("wipe", *SLICE)
-    kube("taint", "nodes", *SLICE, f"{HELD}:NoSchedule")
     lost = [name_of(pod) for pod in release.pods() if pod["spec"]["nodeName"] in SLICE]
-    kube("delete", "-n", release.namespace, "--force", "pods", *lost)
+    kube("taint", "nodes", *SLICE, f"{HELD}:NoExecute")
+    kube("delete", "-n", release.namespace, "--force", "--ignore-not-found", "pods", *lost)
     machines.switch("start", *SLICE)
     early = training.start(*SLICE)
     return Outage(epochs, early, time.monotonic())
@@ -125,13 +133,14 @@ class TestASliceReturnsEmpty:
         keeps(lambda: release.hosts() == [SURVIVOR], "the nodes are held back", rest_of_the_minute)
         assert all(worker.status()["name"].startswith("cache-stable-") for worker in early)
         (program,) = early[0].run("tpucache", "ls", "--json", "jit_train_step").json()
+        assert (value := early[0].get(program["key"]))
 
         kube("taint", "nodes", *SLICE, f"{HELD}-")
 
         until(lambda: release.hosts() == [*SLICE, SURVIVOR], "the nodes are back")
         for worker, host in zip(early, SLICE, strict=True):
             until(lambda w=worker, host=host: w.status()["name"] == host, "it uses its own node")
-            assert len(worker.get(program["key"])) == program["size"]
+            assert worker.get(program["key"]) == value
         assert release.ready().status["epoch"] == epochs[release]
 
 
@@ -158,7 +167,7 @@ class TestASliceIsDeletedAndAHostAdded:
         one_slice.reports("Ready", "True", "ScaledToZero")
 
         for cache in (one_slice, release.ready()):
-            cache.reports("Degraded", "False", "AsExpected")
+            has_no_new_fault(cache)
             assert "PodsMissing" not in Counter(cache.events()) - deletion.events[cache]
 
     def test_a_host_that_is_added_joins_every_cache_that_selects_it(

@@ -3,8 +3,8 @@
 import re
 
 from e2e import images, operator_pods
-from e2e.caches import Cache, owned_by
-from e2e.chart import EXAMPLES, MANIFEST, NAMESPACE, RELEASE, helm
+from e2e.caches import Cache, on_our_disk, owned_by
+from e2e.chart import MANIFEST, NAMESPACE, RELEASE, example, helm
 from e2e.kube import is_ready, until
 from e2e.workers import STEADY_WORKER, Team
 from harness import within
@@ -26,7 +26,8 @@ def test_helm_uninstall_neither_hangs_nor_harms_a_running_worker(
     until(lambda: not owned_by(kube, uid) and not operator_pods.replicas(kube), "all is gone")
     assert release.resource() is None
     assert release.host_folder not in machines.shell(hosts[2], "ls -d /var/lib/tpucache/*")
-    for kind in ("mutatingwebhookconfigurations", "clusterroles", "clusterrolebindings"):
+    webhooks = ("mutatingwebhookconfigurations", "validatingwebhookconfigurations")
+    for kind in (*webhooks, "clusterroles", "clusterrolebindings"):
         assert "tpucache" not in kube("get", kind, "-o", "name").text
     until(lambda: "alone" in worker.log(), "the worker goes on without the cache")
     assert is_ready(worker.pod)
@@ -44,7 +45,7 @@ def test_kubectl_apply_alone_gives_a_working_cache(kube, hosts):
 
     kube("apply", "-f", "-", stdin=manifest.encode())
     kube("wait", "--for=condition=Established", CRD)
-    kube("apply", "-n", team.namespace, "-f", EXAMPLES / "smallest.yaml")
+    kube.apply(team.namespace, *map(on_our_disk, example("smallest")))
 
     cache = Cache(kube, team.namespace).ready()
     (worker,) = team.start(hosts[2])

@@ -1,6 +1,7 @@
 """Pods that use a cache: idle ones to run commands in, and the examples' JAX programs."""
 
 import itertools
+import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -90,17 +91,26 @@ class Team:
         **container: Any,
     ) -> list[Worker]:
         """Starts a pod on each host, and waits until all run. By default they sleep."""
-        pods = []
-        for host in hosts:
-            main = {"name": "worker", "command": ["sleep", "3600"]} | container
-            own = {"containers": [main], "nodeSelector": {"kubernetes.io/hostname": host}}
-            pod = resource("Pod", f"worker-{next(_numbers)}", spec=_adapted(own | (spec or {})))
-            pod["metadata"]["labels"] = labels | {"e2e": "worker"}
-            pods.append(pod)
+        pods = [self.pod(host, labels, spec, **container) for host in hosts]
         self.kube.apply(self.namespace, *pods)
         workers = [Worker(self.kube, self.namespace, name_of(pod)) for pod in pods]
         until(lambda: all(is_ready(worker.pod) for worker in workers), "the workers run")
         return workers
+
+    @staticmethod
+    def pod(
+        host: str, labels: dict[str, str] = OPT_IN, spec: Object | None = None, **container: Any
+    ) -> Object:
+        main = {"name": "worker", "command": ["sleep", "3600"]} | container
+        own = {"containers": [main], "nodeSelector": {"kubernetes.io/hostname": host}}
+        pod = resource("Pod", f"worker-{next(_numbers)}", spec=_adapted(own | (spec or {})))
+        pod["metadata"]["labels"] = labels | {"e2e": "worker"}
+        return pod
+
+    def try_pod(self, pod: Object, **options: Any) -> Outcome:
+        """What the API server would make of the pod."""
+        create = ("create", "-n", self.namespace, "--dry-run=server", "-o", "json", "-f", "-")
+        return self.kube(*create, stdin=json.dumps(pod).encode(), **options)
 
     def apply_example(self, name: str, **changes: Any) -> None:
         """Applies an example's workload on slice-1, with the tests' image for the user's."""

@@ -17,10 +17,13 @@ MOUNT_AND_HOLD = 'mount -o loop,errors=remount-ro "$0" "$1" && echo mounted && e
 class Disk:
     """Mounted at the data directory of a node that has not started yet, as a volume would be."""
 
-    def __init__(self, cluster: Cluster, node: Node, size: int = 32 * MIB) -> None:
+    def __init__(
+        self, cluster: Cluster, node: Node, size: int = 32 * MIB, inodes: int | None = None
+    ) -> None:
         image, mount_point = node.data_dir / "image", node.data_dir / "mounted"
         mount_point.mkdir(parents=True)
         mkfs = ["mkfs.ext4", "-q", "-b", "4096", "-m", "0", image, f"{size // 1024}k"]
+        mkfs[1:1] = ["-N", str(inodes)] if inodes else []
         subprocess.run(mkfs, check=True, capture_output=True)
         command = ("unshare", "--mount", "sh", "-c", MOUNT_AND_HOLD, image, mount_point)
         holder = cluster.spawn("disk", *command, piped=True)

@@ -1,6 +1,7 @@
 """Blobs that are spoilt, files that are not the node's, and a capacity that has shrunk."""
 
 import os
+import resource
 import shutil
 import subprocess
 import sys
@@ -87,6 +88,7 @@ def test_a_verified_read_refuses_a_blob_that_was_spoilt_after_it_was_found(node,
         found.read(verify=True)
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     "call", ["get_or_compile('step', compile)", "get_or_compile_all({'step': compile})['step']"]
 )
@@ -107,6 +109,7 @@ def test_a_hit_that_the_disk_fails_to_read_for_the_worker_is_compiled(node, call
     assert "compiling without the cache: cannot read the node's file" in worker.stderr
 
 
+@pytest.mark.system
 def test_stray_files_and_lost_and_found_are_neither_served_nor_counted_nor_deleted(cluster):
     node = cluster.define("--capacity", "2MiB")
     Disk(cluster, node)
@@ -172,3 +175,39 @@ def test_what_a_lowered_capacity_has_no_room_for_is_served_from_the_peer(cluster
         lambda: sum(map(len, contents(node.data_dir / "blobs").values())) <= 2 * MIB,
         "the disk is within the capacity",
     )
+
+
+@pytest.mark.parametrize("size", [6000, 3 * MIB])
+@pytest.mark.parametrize("call", ["get", "get_or_compile", "read", "lookup", "command"])
+def test_every_copy_is_verified_and_mended_from_a_peer_after_its_first_use(cluster, call, size):
+    _, node = cluster.start(2)
+    cache, value = node.client(), program("step", size)
+    uid = cache.put("step", value).uid
+    read = {
+        "get": lambda: cache.get("step"),
+        "get_or_compile": lambda: cache.get_or_compile("step", pytest.fail),
+        "read": lambda: cache.find("step").read(),
+        "lookup": lambda: cache.lookup_uid(uid, 0).executable,
+        "command": lambda: node.cli("get", "step", "-o", "-").stdout,
+    }[call]
+    assert read() == value
+    file = blob_of(node, value)
+    file.chmod(0o600)
+
+    altered(file)
+
+    assert read() == value
+
+
+def test_a_lack_of_descriptors_does_not_cost_an_intact_blob_its_place(node):
+    value = program("step", MIB)
+    node.client().put("step", value)
+    cache = node.restart().client()
+    assert cache.get("other") is None
+    limits = resource.prlimit(node.process.pid, resource.RLIMIT_NOFILE)
+
+    resource.prlimit(node.process.pid, resource.RLIMIT_NOFILE, (0, limits[1]))
+    assert cache.get("step") is None
+    resource.prlimit(node.process.pid, resource.RLIMIT_NOFILE, limits)
+
+    assert node.client().get("step") == value

@@ -9,6 +9,8 @@ import pytest
 from faults.crash import Crashes
 from harness import blob_of, in_parallel, program, wait_until
 
+pytestmark = pytest.mark.system
+
 OLD, NEW, OTHER = (program(name, 200_000) for name in ["old", "new", "other"])
 # The test of puts kills between the pages of the log's commits, and the others need not again.
 PAGES = "pwrite.*log"
@@ -63,11 +65,10 @@ def test_a_node_that_is_killed_in_a_start_a_put_a_replacement_or_a_removal_loses
         assert node.temporary_files() == []
         acknowledged.clear()
 
-    crashes.check_covered("write /tmp", "rename.*blobs", "fdatasync /blobs", "fsync /blobs")
+    crashes.check_covered("pwrite.* /tmp", "rename.*blobs", "fdatasync /blobs", "fsync /blobs")
     crashes.check_covered(PAGES, "fdatasync.*log", "pwrite.*committed", "unlink.*blobs")
 
 
-@pytest.mark.slow
 def test_a_node_that_is_killed_as_it_compacts_its_log_loses_nothing(node):
     # A few changes short of the 2,000 that bring on a snapshot.
     earlier, cache = [f"earlier/{number}" for number in range(1980)], node.client()
@@ -93,10 +94,9 @@ def test_a_node_that_is_killed_as_it_compacts_its_log_loses_nothing(node):
         assert set(node.keys()) >= {*earlier, *acknowledged}
         acknowledged.clear()
 
-    crashes.check_covered("write.*snapshot", "rename.*snapshot", "fdatasync.*log")
+    crashes.check_covered("pwrite.*snapshot", "rename.*snapshot", "fdatasync.*log")
 
 
-@pytest.mark.slow
 def test_a_node_that_is_killed_as_it_joins_and_fetches_carries_on(cluster, node):
     node.client().put("step", OLD)
     joiner = cluster.define()
@@ -106,4 +106,4 @@ def test_a_node_that_is_killed_as_it_joins_and_fetches_carries_on(cluster, node)
         assert restart_undamaged(joiner).get("step") == OLD
         assert joiner.blob_files() == [blob_of(joiner, OLD)]
 
-    crashes.check_covered("ftrunc.*log", "rename.*snapshot", "write /tmp", "rename.*blobs")
+    crashes.check_covered("ftrunc.*log", "rename.*snapshot", "pwrite.* /tmp", "rename.*blobs")

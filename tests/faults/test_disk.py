@@ -1,12 +1,15 @@
 """A disk that is full or read-only stops what must be written, and nothing else."""
 
 import contextlib
+import shutil
 
 import pytest
 
 import tpucache
 from faults.disk import Disk
-from harness import MIB, cli, keeps, program, wait_until, within
+from harness import MIB, cli, in_parallel, keeps, program, wait_until, within
+
+pytestmark = pytest.mark.system
 
 HELD, LARGE = program("held", MIB), program("large", 8 * MIB)
 
@@ -149,3 +152,47 @@ def test_a_disk_that_is_smaller_than_the_capacity_evicts_instead_of_filling_up(o
         assert cache.put(key, value).created and cache.get(key) == value
 
     assert cache.get("0") is None and cache.get("held") == HELD
+
+
+def test_writers_at_once_lose_no_put_on_a_disk_that_is_full_of_evictable_programs(cluster):
+    Disk(cluster, node := cluster.define(), 64 * MIB)
+    cache = node.start().client()
+    for key in map(str, range(16)):
+        cache.put(f"old/{key}", program(f"old/{key}", 4 * MIB))
+
+    def put(key):
+        return cache.put(key, program(key, 4 * MIB)).created
+
+    assert all(in_parallel(put, map(str, range(64)), 8))
+
+
+def test_small_programs_do_not_use_up_the_inodes(cluster):
+    Disk(cluster, node := cluster.define(), 64 * MIB, inodes=1024)
+    cache = node.start().client()
+
+    assert all(in_parallel(lambda it: cache.put(it, it.encode()).created, map(str, range(3000)), 8))
+
+    assert cache.put("last", b"last").created and cache.get("last") == b"last"
+    assert "log has failed" not in node.log()
+
+
+@pytest.mark.parametrize("floor", ["16MiB", "60%"])
+def test_a_node_leaves_the_host_its_share_of_the_disk_whoever_fills_it(cluster, floor):
+    node = cluster.define("--keep-free", floor)
+    disk = Disk(cluster, node)
+    cache, volume = node.start().client(), shutil.disk_usage(node.data_dir)
+    least = 16 * MIB if floor == "16MiB" else volume.total * 0.6
+
+    def is_kept_free():
+        # The log may grow a little after each eviction.
+        return shutil.disk_usage(node.data_dir).free > least - MIB / 2
+
+    for key in map(str, range(30)):
+        cache.put(key, program(key, MIB))
+        assert is_kept_free()
+    assert cache.get("29") and not cache.get("0")
+
+    disk.fill(leaving=int(least) - 3 * MIB)
+
+    wait_until(is_kept_free, "it has evicted for the host")
+    assert cache.get("29")

@@ -6,6 +6,8 @@ import pytest
 import tpucache
 from harness import BINARY, Process, program, wait_until
 
+pytestmark = pytest.mark.system
+
 VALUE = program("step", 6000)
 
 

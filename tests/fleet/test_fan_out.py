@@ -15,6 +15,7 @@ def hosts(cluster):
     return FanOut(cluster, 5, MEGABITS)
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("ask", [FanOut.fetch, FanOut.wait_on_lease])
 def test_hosts_get_a_blob_from_each_other_and_full_links_cause_no_election(hosts, ask):
     ask(hosts, VALUE)
@@ -24,6 +25,7 @@ def test_hosts_get_a_blob_from_each_other_and_full_links_cause_no_election(hosts
     assert hosts.elections == 0
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("fault", ["crash", "vanish"])
 def test_a_fan_out_finishes_when_a_forwarding_host_dies(hosts, fault):
     hosts.fetch_despite(getattr(hosts, fault), VALUE)
@@ -31,6 +33,7 @@ def test_a_fan_out_finishes_when_a_forwarding_host_dies(hosts, fault):
     assert hosts.elections == 0
 
 
+@pytest.mark.system
 def test_a_forwarding_host_that_crawls_is_left_behind(hosts):
     crawlers = []
 

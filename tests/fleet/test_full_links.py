@@ -1,7 +1,11 @@
 """Heartbeats share a link with transfers, and so any queue that the network keeps before it."""
 
+import pytest
+
 from harness import MIB, in_parallel, program
 from harness.fan_out import host_of
+
+pytestmark = pytest.mark.system
 
 # Senders that slow down only once a queue overflows.
 USE_RENO = "echo reno > /proc/sys/net/ipv4/tcp_congestion_control"

@@ -93,6 +93,7 @@ def test_every_node_restarts_on_a_new_address_at_once(cluster, trio, uids):
     check_intact(cluster, uids)
 
 
+@pytest.mark.system
 def test_nodes_that_listen_on_every_interface_are_dialled_where_they_advertise(cluster):
     for _ in range(3):
         node = cluster.define(host=cluster.network.add_host())

@@ -46,7 +46,6 @@ def test_a_mirrors_replica_survives_a_restart_with_nobody_to_ask(trio, mirror, e
     assert mirror.client().get("kept") == program("kept")
 
 
-@pytest.mark.slow
 def test_a_hundred_mirrors_follow_one_leader_and_then_the_next(cluster, trio):
     mirrors = [cluster.define(join=trio).start(wait=False) for _ in range(100)]
     for mirror in mirrors:
@@ -76,6 +75,7 @@ def test_a_frozen_mirror_is_cut_off_and_catches_up_when_it_thaws(trio, mirror):
     assert mirror.client().get("meanwhile") == b"value"
 
 
+@pytest.mark.system
 def test_a_slow_mirror_neither_holds_up_nor_bloats_the_leader(cluster):
     leader, mirror = cluster.start(2, on_hosts=True)
     cache = leader.client()

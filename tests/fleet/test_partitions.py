@@ -7,6 +7,8 @@ from harness import all_raise, keeps, program, wait_until
 from harness.asker import ask, keep_waiting, next_compiler, share_result
 from harness.ledger import Ledger
 
+pytestmark = pytest.mark.system
+
 
 @pytest.fixture
 def trio(cluster):

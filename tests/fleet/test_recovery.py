@@ -91,6 +91,28 @@ def test_a_quorum_of_old_voters_that_returns_together_yields_to_the_new_epoch(
     assert trio[0].keys() == [*KEYS, "new epoch"]
 
 
+def test_what_the_old_voters_alone_had_seen_comes_back_with_them(cluster, trio, mirrors):
+    for mirror in mirrors:
+        mirror.kill()
+    trio[0].client().put("unseen", program("unseen"))
+    trio[0].client().pin("unseen")
+    trio[0].client().fingerprints.register_key(1, 2)
+    trio[0].client().fingerprints.register_value(2, b"fingerprint")
+    lose(trio, seen_by=[])
+    in_parallel(lambda node: node.start(), mirrors)
+    mirrors[0].cli("recover", "--yes")
+    cache = mirrors[0].client()
+    assert cache.remove("a")
+
+    in_parallel(lambda node: node.start(), trio)
+
+    wait_until(lambda: cache.fingerprints.lookup(1) == b"fingerprint", "the fingerprint is back")
+    wait_until(lambda: cache.get("unseen") == program("unseen"), "the entry is back")
+    wait_until(lambda: mirrors[0].cli("show", "unseen", "--json").json()["pinned"], "and its pin")
+    cluster.check_whole()
+    assert mirrors[0].keys() == ["b", "c", "unseen"]
+
+
 def test_recovery_starts_from_the_most_advanced_replica(cluster, trio, mirrors):
     behind, ahead = mirrors
     behind.kill()
@@ -117,6 +139,30 @@ def test_the_last_voter_of_three_recovers(cluster, trio):
     cluster.check_whole()
 
 
+def test_a_recovery_on_an_empty_node_starts_from_a_survivor(cluster, trio, mirrors):
+    lose(trio, seen_by=mirrors)
+    empty = cluster.add()
+
+    empty.cli("recover", "--yes")
+
+    cluster.check_whole()
+    check_entries([empty])
+
+
+def test_a_node_keeps_its_catalog_until_that_of_the_new_epoch_has_come(cluster, trio, mirrors):
+    founder, heir = mirrors
+    lose(trio, seen_by=mirrors)
+    old_epoch = heir.status()["epoch"]
+
+    founder.cli("recover", "--yes")
+    wait_until(lambda: old_epoch != heir.status()["epoch"], "it is in the new epoch", poll=0)
+    founder.wipe()
+
+    assert heir.restart().keys() == KEYS
+    heir.cli("recover", "--yes")
+    check_entries([heir])
+
+
 def test_nodes_that_all_have_join_are_founded_by_a_recovery(cluster):
     nodes = [cluster.define() for _ in range(3)]
     for node in nodes:
@@ -128,6 +174,7 @@ def test_nodes_that_all_have_join_are_founded_by_a_recovery(cluster):
     cluster.check_whole()
 
 
+@pytest.mark.system
 def test_two_rival_recoveries_end_as_one_cluster(cluster):
     voters = cluster.start(3, on_hosts=True)
     rivals = cluster.start(2, on_hosts=True)

@@ -61,7 +61,7 @@ def test_a_lost_copy_is_restored(cluster, trio):
     )
 
 
-def test_repair_evicts_nothing(cluster, node):
+def test_a_repair_evicts_nothing_that_is_worth_more(cluster, node):
     large, small = program("large", 3 * MIB), program("small", 2 * MIB)
     cramped = cluster.start(1, "--capacity", "4MiB")[0]
     cramped.client().put("small", small)

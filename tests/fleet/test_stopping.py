@@ -47,6 +47,37 @@ def test_all_voters_stop_at_once_and_the_mirrors_carry_on(cluster):
     assert heirs[0].client().get("step") == program("step")
 
 
+def test_three_of_five_voters_stop_at_once_and_the_rest_keep_their_quorum(cluster):
+    cluster.start(5, "--stable")
+    mirrors = cluster.start(2)
+    doomed = cluster.voters()[-3:]
+
+    stop(*doomed)
+
+    assert mirrors[0].client().put("step", program("step")).created
+    cluster.check_whole()
+
+
+@pytest.mark.parametrize("together", [False, True], ids=["in turn", "together"])
+def test_a_stable_node_writes_alone_after_its_visitors_have_stopped(cluster, together):
+    (stable,) = cluster.start(1, "--stable")
+    visitors = cluster.start(2)
+
+    for leaving in [visitors] if together else [visitors[:1], visitors[1:]]:
+        stop(*leaving)
+
+    assert stable.client().put("step", program("step")).created
+    assert stable.restart().client().put("next", program("next")).created
+    in_parallel(lambda node: node.start(), visitors)
+    cluster.check_whole()
+
+
+def test_the_last_voter_of_three_writes_after_its_leader_and_the_other_have_stopped(trio):
+    stop(*trio[:2])
+
+    assert trio[2].client().put("step", program("step")).created
+
+
 def test_last_copies_go_to_nodes_that_are_not_stopping_too(cluster, trio):
     # Stable nodes in two domains draw each other's second copies.
     doomed = cluster.start(2, "--stable")

@@ -1,6 +1,6 @@
 """The leader picks the voters, and replaces those that die."""
 
-import pytest
+import time
 
 from harness import program, wait_until, within
 from harness.ledger import Ledger
@@ -20,7 +20,6 @@ def test_one_node_votes_until_there_are_three_and_later_ones_are_mirrors(cluster
     assert counts == [1, 1, 3, 3, 3]
 
 
-@pytest.mark.slow
 def test_seven_nodes_lose_four_voters_in_turn_and_no_acknowledged_entry(cluster):
     # The writer's node is to outlive the others, so it is never the one to die.
     writer = cluster.start(7)[-1]
@@ -83,3 +82,21 @@ def test_a_voter_that_restarts_promptly_keeps_its_vote(cluster):
 
     assert cluster.settle() is voters[0]
     assert set(cluster.voters()) == set(voters)
+
+
+def test_a_restarted_voter_elects_nobody_while_its_last_promise_may_stand(cluster, trio):
+    lease_seconds = 0.7
+    for _ in range(3):
+        leader, restarted, _ = cluster.voters()
+        leader.kill()
+        restarted.kill()
+        time.sleep(2)  # The third is then standing for election.
+        elections, started = cluster.elections(), time.monotonic()
+
+        restarted.start(wait=False)
+
+        wait_until(lambda before=elections: cluster.elections() > before, "one leads", poll=0.01)
+        assert time.monotonic() - started >= lease_seconds
+        restarted.wait_ready()
+        leader.start()
+        cluster.settle()

@@ -8,9 +8,11 @@
 Nothing here needs pytest. `harness.rpc` is imported by name, since it needs grpcio.
 """
 
+from .clock import DAY, Clock
 from .cluster import Cluster
 from .command import BINARY, REPOSITORY, Outcome, cli
 from .credentials import Credentials
+from .delays import delayed
 from .network import Host, Network
 from .node import Node
 from .ports import free_address, free_port
@@ -21,8 +23,10 @@ from .worker import Worker
 
 __all__ = [
     "BINARY",
+    "DAY",
     "MIB",
     "REPOSITORY",
+    "Clock",
     "Cluster",
     "Credentials",
     "Host",
@@ -34,6 +38,7 @@ __all__ = [
     "all_raise",
     "blob_of",
     "cli",
+    "delayed",
     "environment",
     "free_address",
     "free_port",

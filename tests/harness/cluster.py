@@ -196,14 +196,23 @@ class Cluster:
             shutil.rmtree(self.directory)
 
 
+def _statuses(nodes: Sequence[Node]) -> dict[str, dict[str, Any]]:
+    """By name. Empty while a node does not listen, as when it moves to another epoch."""
+    answers = {node.name: node.cli("status", "--json", expect=None) for node in nodes}
+    if any(answer.code for answer in answers.values()):
+        return {}
+    return {name: answer.json() for name, answer in answers.items()}
+
+
 def _agreed_leader(nodes: Sequence[Node]) -> Node | None:
-    named = {node.status()["leader"] for node in nodes}
+    named = {status["leader"] for status in _statuses(nodes).values()}
     return next((node for node in nodes if named == {node.name}), None)
 
 
 def _settled_leader(nodes: Sequence[Node]) -> Node | None:
-    statuses = {node.name: node.status() for node in nodes}
-    leader = next((node for node in nodes if statuses[node.name]["role"] == "leader"), None)
+    statuses = _statuses(nodes)
+    leading = [name for name, status in statuses.items() if status["role"] == "leader"]
+    leader = next((node for node in nodes if node.name in leading), None)
     if leader is None:
         return None
     view = statuses[leader.name]

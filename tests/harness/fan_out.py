@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 
 from .cluster import Cluster
+from .credentials import Credentials
 from .network import Host
 from .node import Node
 from .waiting import in_parallel, wait_until
@@ -51,11 +52,18 @@ class FanOut:
     fetch checks every host's bytes, and returns the longest that any host had to wait, in seconds.
     """
 
-    def __init__(self, cluster: Cluster, count: int, megabits: int, keepers: int = 1) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        count: int,
+        megabits: int,
+        keepers: int = 1,
+        credentials: Credentials | None = None,
+    ) -> None:
         self._cluster, self._megabits = cluster, megabits
         self._keys = (f"fan-out/{number}" for number in itertools.count())
-        cluster.start(keepers, "--stable", on_hosts=True)
-        self.fetchers = cluster.start(count, on_hosts=True)
+        cluster.start(keepers, "--stable", on_hosts=True, credentials=credentials)
+        self.fetchers = cluster.start(count, on_hosts=True, credentials=credentials)
         self.origin = cluster.leader()
         assert self.origin not in self.fetchers
         self._cache = self.origin.client()

@@ -6,6 +6,7 @@ caller reaches as ever.
 """
 
 import subprocess
+import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -61,6 +62,7 @@ class Host(Namespace):
         super().__init__([*switch.enter, "unshare", "--net"], log_file)
         self.ip = f"10.77.0.{number}"
         self._switch, self._port = switch, f"port{number}"
+        self._delay_line: Process | None = None
         switch.ip_batch(
             f"link add {self._port} type veth peer name eth0 netns {self.pid}",
             f"link set {self._port} master switch up",
@@ -80,6 +82,26 @@ class Host(Namespace):
         self._switch.run("tc", "qdisc", "replace", "dev", self._port, "root", *queue)
         self.run("tc", "qdisc", "replace", "dev", "eth0", "root", *queue)
 
+    def set_delay(self, seconds: float) -> None:
+        """Delay each packet to or from the host, once and for all."""
+        bridge, near, far = (f"{self._port}{part}" for part in "bnf")
+        command = (sys.executable, Path(__file__).with_name("delay_line.py"), near, far, seconds)
+        line = Process(command, self._holder.log_file, enter=self._switch.enter, piped=True)
+        self._delay_line = line
+        assert line.popen.stdin and line.popen.stdout and line.popen.stdout.readline(), line.log()
+        self._switch.ip_batch(
+            f"link add {bridge} up type bridge",
+            f"link set {near} txqueuelen 10000 master {bridge} up",
+            f"link set {far} txqueuelen 10000 master switch up",
+            f"link set {self._port} master {bridge}",
+        )
+        print(file=line.popen.stdin, flush=True)
+
+    def close(self) -> None:
+        if self._delay_line:
+            self._delay_line.kill()
+        super().close()
+
     def unplug(self) -> None:
         """Pull the cable. The other hosts are told nothing."""
         self._switch.ip_batch(f"link set {self._port} nomaster")
@@ -95,7 +117,14 @@ class Host(Namespace):
 
     def ignore(self, others: Iterable["Host"]) -> None:
         """Silently drop all that comes from `others`, and nothing else."""
-        drops = "".join(f"ip saddr {other.ip} drop; " for other in others)
+        self._drop(f"ip saddr {other.ip}" for other in others)
+
+    def close_port(self, address: str) -> None:
+        """Silently drop all that comes for this port from other hosts. `ignore([])` opens it."""
+        self._drop([f"iif eth0 tcp dport {address.rpartition(':')[2]}"])
+
+    def _drop(self, matches: Iterable[str]) -> None:
+        drops = "".join(f"{match} drop; " for match in matches)
         chain = f"chain input {{ type filter hook input priority 0; {drops}}}"
         self.run("nft", "-f", "-", stdin=f"flush ruleset\ntable ip partition {{\n{chain}\n}}\n")
 

@@ -153,6 +153,23 @@ class Node:
         shutil.rmtree(self.data_dir)
         return self
 
+    def copy_data(self, name: str) -> Path:
+        """A copy of the data directory beside it, as a disk's snapshot takes it."""
+        running = self.running
+        if running:
+            self.freeze()
+        copy = shutil.copytree(self.data_dir, self.data_dir.with_name(name))
+        if running:
+            self.thaw()
+        return copy
+
+    def restore(self, copy: Path) -> Self:
+        """kill -9, and put a copy in the place of the data directory."""
+        self.kill()
+        shutil.rmtree(self.data_dir, ignore_errors=True)
+        shutil.copytree(copy, self.data_dir)
+        return self
+
     def cli(self, *arguments: Argument, env: Variables | None = None, **options: Any) -> Outcome:
         """Run a command against this node. The options are those of `harness.cli`."""
         return cli(*arguments, env={**self.client_env, **(env or {})}, enter=self.enter, **options)

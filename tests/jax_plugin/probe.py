@@ -6,9 +6,12 @@ Compiles are counted where JAX hands over to XLA, so no test has to take the plu
 
 import argparse
 import functools
+import hashlib
+import os
 import runpy
 import sys
 import threading
+import time
 
 import jax
 import numpy as np
@@ -42,9 +45,41 @@ def run(number=0):
     say(int(lower(number).compile()(X)))
 
 
-def hold_compiles():
-    """Each compile waits for a line: "raise" fails it, and "all" lets later ones pass too."""
+def hold_compiles(busy=True):
+    """Each compile waits for a line: "raise" fails it, and "all" lets later ones pass too.
+
+    Meanwhile it uses CPU time like a real one, unless it is to seem starved.
+    """
     _holding.set()
+    for _ in range(12 * busy):
+        threading.Thread(target=_keep_busy, daemon=True).start()
+
+
+def _keep_busy():
+    """Holds the process at 0.6 cores. It takes many threads to get that on a crowded machine."""
+    a_compile_began.wait()
+    began, used, block = time.monotonic(), time.process_time(), bytes(1 << 22)
+    while _holding.is_set():
+        if time.process_time() - used < 0.6 * (time.monotonic() - began):
+            hashlib.sha256(block)
+        else:
+            time.sleep(0.05)
+
+
+def run_small(count, start=0):
+    """Runs so many programs of one line each, and says the sum of their results."""
+    results = (jax.jit(lambda x, n=n: x + n)(np.int32(1)) for n in range(start, start + count))
+    say(sum(map(int, results)))
+
+
+def tell_events():
+    """Says the last word of each event that JAX records of its cache's hits and misses."""
+
+    def listen(event, **_):
+        if event.endswith(("/cache_hits", "/cache_misses")):
+            say(event.rpartition("/")[2])
+
+    jax.monitoring.register_event_listener(listen)
 
 
 def tell_loads():
@@ -52,14 +87,29 @@ def tell_loads():
     _telling_loads.set()
 
 
+def await_loads(count):
+    while len(_loaded) < count:
+        time.sleep(0.01)
+
+
 def tell_waits():
     """Says "waiting" once the cluster has made this process wait for another."""
     from tpucache.jax._store import Store
 
-    wait_for = Store.wait_for
+    wait_for, told = Store.wait_for, set()
 
     def telling(store, key, seconds, on_wait):
-        return wait_for(store, key, seconds, lambda holder: (on_wait(holder), say("waiting")))
+        def tell(holder):
+            on_wait(holder)
+            if (key, holder) not in told:
+                told.add((key, holder))
+                say("waiting")
+
+        try:
+            return wait_for(store, key, seconds, tell)
+        except KeyboardInterrupt:
+            told.clear()
+            raise
 
     Store.wait_for = telling
 
@@ -70,6 +120,9 @@ def join_job():
     for flag in ("--coordinator", "--rank", "--ranks"):
         parser.add_argument(flag)
     job = parser.parse_args()
+    # Gloo's threads greet on standard output, in the middle of other lines.
+    sys.stdout = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     jax.distributed.initialize(
         job.coordinator,
         int(job.ranks),
@@ -103,27 +156,25 @@ def _watched_compile(backend, module, *rest, compile=compiler.backend_compile_an
     return compile(getattr(backend, "real", backend), module, *rest)
 
 
-def _watched_load(*arguments, load=_jax.Client.deserialize_executable):
+def _watched_load(*arguments, load=_jax.Client.deserialize_executable, **named):
     if _telling_loads.is_set():
         say("loading")
-    _loaded.append(executable := load(*arguments))
+    _loaded.append(executable := load(*arguments, **named))
     return executable
 
 
-class _PosingAsGpu:
-    platform = "gpu"
-
-    def __init__(self, real):
-        self.real = real
+class _Posing:
+    def __init__(self, real, platform):
+        self.real, self.platform = real, platform
 
     def __getattr__(self, name):
         return getattr(self.real, name)
 
 
-def pose_as_gpu():
-    """Makes the CPU back end give its platform as "gpu" to JAX's cache code and to the plugin."""
-    stock = compiler.compile_or_get_cached
-    compiler.compile_or_get_cached = lambda backend, *rest: stock(_PosingAsGpu(backend), *rest)
+def pose_as(platform):
+    """Makes the CPU back end give that platform to JAX's cache code and to the plugin."""
+    stock, posing = compiler.compile_or_get_cached, functools.cache(_Posing)
+    compiler.compile_or_get_cached = lambda real, *rest: stock(posing(real, platform), *rest)
 
 
 compiler.backend_compile_and_load = _watched_compile

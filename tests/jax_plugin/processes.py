@@ -12,7 +12,7 @@ from pathlib import Path
 from harness import REPOSITORY, Cluster, Node, Worker, free_address
 
 PROBE = Path(__file__).with_name("probe.py")
-WORKLOAD = REPOSITORY / "workload"
+WORKLOAD = REPOSITORY / "tests/workload"
 PATIENCE = 120
 
 THRESHOLD = "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"
@@ -21,6 +21,9 @@ DIRECTORY = "JAX_COMPILATION_CACHE_DIR"
 # What `probe.run()` says.
 COMPILED = ["compiling jit_f0", "8"]
 HIT = ["8"]
+
+# Leaves JAX's threshold unset.
+DEFAULTS = {THRESHOLD: None}
 
 
 class Jax:
@@ -45,6 +48,7 @@ class Jax:
         inherited = os.environ.get("PYTHONPATH") if self.python == sys.executable else None
         path = os.pathsep.join(map(str, filter(None, (PROBE.parent, WORKLOAD, inherited))))
         env = {"JAX_PLATFORMS": "cpu", "PYTHONPATH": path, THRESHOLD: 0, **variables}
+        env = {name: value for name, value in env.items() if value is not None}
         return self.cluster.worker(node, program, *arguments, env=env, python=self.python)
 
     def run(

@@ -95,3 +95,16 @@ def test_without_a_cache_it_warns_and_lets_the_job_go_on(jax, cluster):
     for worker in workers:
         (warning,) = warnings_of(worker)
         assert warning.startswith("agree_on")
+
+
+def test_a_secret_in_the_flags_reaches_neither_the_other_ranks_nor_the_log(jax, trio):
+    program = f"""{PRELUDE}
+    os.environ["LIBTPU_INIT_ARGS"] = f"--upload_token=hunter{{probe.join_job()}} --plain=seen"
+    check(probe.lower(0))
+    """
+    (said,), *_ = jax.run_job(trio, program)
+
+    assert "upload_token=(hidden" in said and "hunter" not in said
+    for node in trio:
+        files = (file for file in node.data_dir.rglob("*") if file.is_file())
+        assert not any(b"hunter" in file.read_bytes() for file in files)

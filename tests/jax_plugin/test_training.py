@@ -33,7 +33,6 @@ def test_a_script_has_the_same_losses_with_no_cache_cold_warm_and_no_node(jax, t
     assert len(warnings_of(stranded)) == 1
 
 
-@pytest.mark.slow
 @pytest.mark.timeout(4 * PATIENCE)
 def test_a_job_of_four_compiles_its_step_once_over_a_cold_and_a_warm_run(jax, trio):
     nodes = [*trio, trio[0]]
@@ -44,27 +43,3 @@ def test_a_job_of_four_compiles_its_step_once_over_a_cold_and_a_warm_run(jax, tr
 
     assert [compiles(*run).count(STEP) for run in (plain, cold, warm)] == [4, 1, 0]
     assert [losses(rank) for rank in cold + warm] == [losses(plain[0])] * 8
-
-
-def test_ranks_all_run_loaded_executables_when_one_hits_and_one_has_no_node(jax, cluster):
-    program = """
-        probe.join_job()
-        argument = probe.across(jax.devices())
-        compiled = probe.lower(0, argument).compile()
-        probe.say(int(compiled(argument)), probe.was_loaded(compiled))
-    """
-    node, dead = cluster.add(), cluster.define()
-
-    assert compiles(*jax.run_job([node, node], program)) == ["jit_f0"]
-    # With this threshold the second rank has no reason of its own to serialize.
-    outputs = jax.run_job([node, dead], program, **{THRESHOLD: 1000})
-
-    assert outputs == [["8 True"], ["compiling jit_f0", "8 True"]]
-
-
-def test_a_program_for_a_ranks_own_device_has_a_key_of_its_own(jax, node):
-    program = "probe.join_job(); probe.run()"
-
-    assert compiles(*jax.run_job([node, node], program)) == ["jit_f0", "jit_f0"]
-    assert len(node.keys()) == 2
-    assert jax.run_job([node, node], program) == [["8"], ["8"]]

@@ -1,11 +1,35 @@
-"""When the plugin comes on, when it stays off, and what it does with a JAX that does not fit."""
+"""When the plugin comes on, and when it stays off."""
 
 import pytest
 
-from harness import wait_until
-from jax_plugin.processes import COMPILED, HIT, said_by_plugin
+from jax_plugin.processes import COMPILED, DEFAULTS, DIRECTORY, PATIENCE, compiles, said_by_plugin
 
 OUR_MODULES = "print(*sorted(name for name in sys.modules if 'tpucache' in name))"
+
+WORKERS = """
+import multiprocessing, os, sys
+
+def work():
+    import probe
+    probe.run_small(1)
+
+def start(method, target, *arguments):
+    worker = multiprocessing.get_context(method).Process(target=target, args=arguments)
+    worker.start()
+    worker.join()
+    assert worker.exitcode == 0
+
+def start_another(method, token):
+    print("jax" in sys.modules, token in str(os.environ), flush=True)
+    start(method, work)
+
+if __name__ == "__main__":
+    method, addr, token = sys.argv[1:]
+    start(method, int)  # From here on a fork server is running.
+    import tpucache.jax
+    tpucache.jax.install(addr, token)
+    start(method, start_another, method, token)
+"""
 
 
 @pytest.mark.parametrize(
@@ -49,7 +73,9 @@ def test_install_turns_it_on_by_hand_unless_it_is_disabled(jax, node):
 
 
 @pytest.mark.parametrize(
-    "switch", [{"VLLM_DISABLE_COMPILE_CACHE": 1}, {"JAX_ENABLE_COMPILATION_CACHE": 0}], ids=str
+    "switch",
+    [{"VLLM_DISABLE_COMPILE_CACHE": 1}, {"JAX_ENABLE_COMPILATION_CACHE": 0}, {DIRECTORY: ""}],
+    ids=str,
 )
 def test_a_program_that_turns_caching_off_neither_reads_nor_stores(jax, node, switch):
     assert jax.run(node) == COMPILED
@@ -68,39 +94,17 @@ def test_a_malformed_address_costs_one_warning(jax):
     assert "no such thing" in warning
 
 
-@pytest.mark.parametrize(
-    ("change", "complaint"),
-    [
-        ("del compiler.compilation_cache.decompress_executable", "decompress_executable"),
-        ("compiler._cache_read = lambda *parts, novelty=1: (None, None)", "novelty"),
-    ],
-    ids=["a name is gone", "a signature has changed"],
-)
-def test_a_jax_that_does_not_fit_is_left_alone_and_reported(jax, node, change, complaint):
-    program = f"""
-        import tpucache.jax
-        from jax._src import compiler
-        {change}
-        before = dict(vars(compiler))
-        probe.say(*(tpucache.jax.install("{node.addr}") for _ in range(2)))
-        probe.say(vars(compiler) == before)
-        probe.run()
-    """
-    worker = jax.start(None, program)
+@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+def test_install_covers_the_workers_that_the_process_starts(jax, cluster, tmp_path, method):
+    credentials = cluster.credentials()
+    node = cluster.add(credentials=credentials)
+    (script := tmp_path / "parent.py").write_text(WORKERS)
 
-    assert worker.finish() == ["False False", "True", *COMPILED]
-    (warning,) = said_by_plugin(worker)
-    assert complaint in warning
-    wait_until(lambda: complaint in node.log(), "the node has logged the complaint")
-    assert node.keys() == []
+    def run():
+        arguments = (method, node.addr, credentials.token)
+        return jax.start_bare(None, script, *arguments, **DEFAULTS).finish(PATIENCE)
 
+    cold, warm = run(), run()
 
-def test_jax_still_counts_its_cache_hits(jax, node):
-    program = """
-        jax.monitoring.register_event_listener(
-            lambda event, **_: event.endswith("/cache_hits") and probe.say("counted")
-        )
-        probe.run()
-    """
-    assert jax.run(node, program) == COMPILED
-    assert jax.run(node, program) == ["counted", *HIT]
+    assert compiles(cold) == ["jit__lambda"]
+    assert warm == ["False False", "1"]

@@ -2,9 +2,12 @@
 
 import re
 
+import pytest
+
 from harness import wait_until
 from jax_plugin.processes import (
     COMPILED,
+    DEFAULTS,
     HIT,
     PATIENCE,
     THRESHOLD,
@@ -32,11 +35,23 @@ def test_verbose_lines_tell_who_compiled_who_waited_and_who_hit(jax, trio):
 
 
 def test_a_long_wait_names_the_holder_and_a_long_compile_its_reason(jax, trio):
-    holder = jax.start_compiling(trio[0])
-    in_spells = jax.start(trio[2], "import tpucache.jax; tpucache.jax.compile_all([probe.lower()])")
-    waiters = [jax.start_waiting(trio[1]), in_spells]
+    def wait_unraced():
+        """It takes longer than a starved holder is given, and a crowded machine can starve one."""
+        holder = jax.start_compiling(trio[0])
+        in_spells = "import tpucache.jax; tpucache.jax.compile_all([probe.lower()])"
+        waiters = [jax.start_waiting(trio[1]), jax.start(trio[2], in_spells)]
 
-    wait_until(lambda: all(map(said_by_plugin, waiters)), "the waiters speak up", PATIENCE)
+        def has_raced():
+            return any(waiter.has_spoken for waiter in waiters)
+
+        wait_until(lambda: has_raced() or all(map(said_by_plugin, waiters)), "they speak", PATIENCE)
+        if not has_raced():
+            return holder, waiters
+        for worker in (holder, *waiters):
+            worker.kill()
+        trio[0].cli("rm", "--prefix", "")
+
+    holder, waiters = wait_until(wait_unraced, "nobody races a busy holder", 2 * PATIENCE)
     holder.write_line()
 
     assert finish_all([holder, *waiters]) == [HIT, HIT, []]
@@ -45,7 +60,7 @@ def test_a_long_wait_names_the_holder_and_a_long_compile_its_reason(jax, trio):
         assert re.match(f"jit_f0: waiting for .*{trio[0].name}", meanwhile)
         assert re.match(rf"jit_f0: waited, \d\d.*{trio[0].name}", afterwards)
     (afterwards,) = said_by_plugin(holder)
-    assert re.match(r"jit_f0: compiled, \d\d.*never stored", afterwards)
+    assert re.match(r"jit_f0: compiled, \d\d.*(never stored|removed)", afterwards)
 
 
 def test_a_waiter_takes_over_from_a_holder_that_is_killed(jax, node):
@@ -90,30 +105,49 @@ def test_a_trivial_program_waits_for_nobody_unless_it_would_be_stored(jax, node)
     assert waiter.read_line(PATIENCE) == "waiting"
 
 
-def test_waiters_for_a_program_below_the_threshold_then_compile_side_by_side(jax, node):
-    program = "probe.tell_waits(); probe.hold_compiles(); probe.run()"
-    holder = jax.start_compiling(node, **{THRESHOLD: 1000})
-    waiters = [jax.start(node, program, **{THRESHOLD: 1000}) for _ in range(2)]
-    assert [waiter.read_line(PATIENCE) for waiter in waiters] == ["waiting"] * 2
+@pytest.mark.parametrize(
+    "thresholds",
+    [DEFAULTS, {THRESHOLD: 1000, "JAX_PERSISTENT_CACHE_MIN_ENTRY_SIZE_BYTES": 10**9}],
+    ids=["JAX's", "the user's"],
+)
+def test_whoever_waited_gets_the_program_whatever_the_thresholds(jax, trio, thresholds):
+    holder = jax.start_compiling(trio[0], **thresholds)
+    waiters = [jax.start_waiting(node, **thresholds) for node in trio[1:]]
 
     holder.write_line()
 
-    assert [waiter.read_line() for waiter in waiters] == ["compiling jit_f0"] * 2
+    assert finish_all([holder, *waiters]) == [HIT] * 3
 
 
-def test_a_gpu_rank_never_waits_and_keeps_the_order_of_compile_all(jax, node):
-    holder = jax.start(node, "probe.pose_as_gpu(); probe.hold_compiles(); probe.run()")
+@pytest.mark.parametrize("frozen", [False, True], ids=["idle", "frozen"])
+def test_one_waiter_races_a_holder_that_gets_no_cpu_and_the_other_gets_its_result(
+    jax, trio, frozen
+):
+    waiters = [jax.start(node, "probe.say('ready'); input(); probe.run()") for node in trio[1:]]
+    assert [waiter.read_line(PATIENCE) for waiter in waiters] == ["ready"] * 2
+    holder = jax.start(trio[0], "probe.hold_compiles(busy=False); probe.run()")
     assert holder.read_line(PATIENCE) == "compiling jit_f0"
-    program = """
-        import tpucache.jax
-        probe.pose_as_gpu()
-        tpucache.jax.compile_all([probe.lower(0), probe.lower(1)])
-    """
-    other = jax.start(node, program, TPUCACHE_VERBOSE=1)
+    if frozen:
+        holder.freeze()
 
-    assert other.finish() == ["compiling jit_f0", "compiling jit_f1"]
-    assert "GPU ranks compile together" in said_by_plugin(other)[0]
-    assert len(node.keys()) == 2
+    for waiter in waiters:
+        waiter.write_line()
+
+    assert sorted(finish_all(waiters)) == [HIT, COMPILED]
+    holder.thaw()
+    holder.write_line()
+    assert holder.finish() == HIT
+
+
+def test_a_gpu_program_of_one_process_is_waited_for(jax, node):
+    holder = jax.start(node, "probe.pose_as('gpu'); probe.hold_compiles(); probe.run()")
+    assert holder.read_line(PATIENCE) == "compiling jit_f0"
+    waiter = jax.start(node, "probe.pose_as('gpu'); probe.tell_waits(); probe.run()")
+    assert waiter.read_line(PATIENCE) == "waiting"
+
+    holder.write_line()
+
+    assert holder.finish() == waiter.finish() == HIT
 
 
 def test_a_thread_that_is_inside_a_compile_never_waits(jax, node):

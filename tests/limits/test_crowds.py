@@ -8,7 +8,7 @@ import pytest
 from harness import MIB, in_parallel, program, rpc, wait_until
 from limits.bystander import check_served
 from limits.wire import framed
-from tpucache import Client
+from tpucache import Client, Error
 
 RESOURCE_EXHAUSTED = 8
 
@@ -50,6 +50,38 @@ def test_more_uploads_and_downloads_than_turns_all_succeed(capped):
         return cache.put(f"{number}", value).created and cache.get(f"{number}") == value
 
     assert all(in_parallel(round_trip, range(400), 400))
+
+
+@pytest.mark.parametrize("address", ["addr", "tcp_addr"])
+def test_256_large_puts_at_once_stay_under_200_mib(capped, address):
+    (node,) = capped(memory=200 * MIB)
+    value = program("crowd", 4_000_000)
+
+    def put(number):
+        return Client(getattr(node, address)).put(f"{number}", b"%4d" % number + value).created
+
+    assert all(in_parallel(put, range(256), 256))
+
+
+def test_512_ranks_with_a_large_result_stay_under_200_mib(capped):
+    (node,) = capped(memory=200 * MIB)
+    result = program("result", MIB)
+
+    def meet(rank):
+        return node.client().rendezvous("crowd", lambda _: result, rank=rank, size=512) == result
+
+    assert all(in_parallel(meet, range(512), 512))
+
+
+def test_a_limit_on_the_size_of_files_refuses_a_put_and_spares_the_node(cluster):
+    node = cluster.define()
+    node.rlimits = {"fsize": 8 * MIB}
+    cache = node.start().client()
+
+    with pytest.raises(Error, match="too large"):
+        cache.put("large", program("large", 9 * MIB))
+
+    assert cache.put("small", program("small")).created
 
 
 def test_nothing_queues_up_for_a_node_that_is_frozen(cluster, capped):

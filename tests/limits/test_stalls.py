@@ -46,7 +46,6 @@ def test_uploads_that_stall_do_not_keep_others_out(capped, dial, door):
     assert node.keys() == []
 
 
-@pytest.mark.heavy
 def test_an_upload_that_stalls_is_ended_even_if_nobody_needs_its_turn(node, dial):
     upload = start_upload(dial(node.tcp_addr), "stalled")
 

@@ -78,10 +78,12 @@ class Connection:
             self._socket.shutdown(socket.SHUT_RDWR)
         self._socket.close()
 
-    def call(self, method: str, data: bytes = b"", *, end: bool = False) -> Call:
+    def call(self, method: str, data: bytes = b"", *, end: bool = False, token: str = "") -> Call:
         """Start a call to a method of the cache, or to a whole path."""
         path = method if "/" in method else f"/tpucache.v1.Cache/{method}"
         headers = {":method": "POST", ":scheme": "http", ":authority": "localhost", ":path": path}
+        if token:
+            headers["authorization"] = f"Bearer {token}"
         block = self._encoder.encode(headers | {"content-type": "application/grpc"})
         call = Call(next(self._streams))
         with self._news:

@@ -78,6 +78,14 @@ def _sudo(arguments: list[str], folder: Path) -> None:
         assert all((folder / file).exists() for file in secrets), f"no block made all of {secrets}"
 
 
+def _launcher(arguments: list[str], folder: Path) -> None:
+    """Of a command that runs another on every host, only that other is checked."""
+    words = " ".join(arguments).replace("--command=", "").split()
+    if "tpucache" in words:
+        own = itertools.takewhile(lambda word: word != "--", words[words.index("tpucache") + 1 :])
+        _tpucache(list(own), folder)
+
+
 def _pip(arguments: list[str], folder: Path) -> None:
     run(sys.executable, "-m", "pip", *arguments, "--help")
     for project in (word for word in arguments if word.startswith("./")):
@@ -115,7 +123,9 @@ CHECKS = {
     "kind": _only_its_files,
     "docker": _only_its_files,
     "buildah": _only_its_files,
-    # A bucket.
+    # A cloud, Slurm or a bucket.
+    "gcloud": _launcher,
+    "srun": _launcher,
     "tpucache": _tpucache,
     # Root.
     "sudo": _sudo,
@@ -124,5 +134,5 @@ CHECKS = {
     "pip": _pip,
     "make": _make,
     ".venv/bin/python": _python_module,
-    "workload/without_network.sh": _script,
+    "tests/workload/without_network.sh": _script,
 }

@@ -63,7 +63,3 @@ class Page:
 
 
 PAGES = [Page(path) for path in [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]]
-
-
-def pages_with(language: str) -> list[Page]:
-    return [page for page in PAGES if page.blocks(language)]

@@ -21,11 +21,11 @@ CHECKOUT = ["charts", "cli", "crds", "examples", "manifests", "proto", "python",
 
 
 class Reader:
-    def __init__(self, page: Page, scratch: Path) -> None:
-        self.page, self._scratch = page, scratch
+    def __init__(self, page: Page, scratch: Path, python: Path = Path(sys.executable)) -> None:
+        self.page, self._scratch, self._python = page, scratch, python
         self.folder = scratch / "checkout"
         self.folder.mkdir()
-        for name in [*CHECKOUT, "Containerfile", "workload"]:
+        for name in [*CHECKOUT, "Containerfile"]:
             (self.folder / name).symlink_to(REPOSITORY / name)
         shutil.copy(HERE / "given/train.py", self.folder)
 
@@ -65,7 +65,7 @@ class Reader:
     def _variables(self) -> dict[str, str]:
         return {
             "HOME": "/tmp/reader",
-            "PATH": f"{BINARY.parent}:{Path(sys.executable).parent}:{os.defpath}",
+            "PATH": f"{BINARY.parent}:{self._python.parent}:{os.defpath}",
             "PYTHONPATH": os.environ.get("PYTHONPATH", ""),
             "JAX_PLATFORMS": "cpu",
         }

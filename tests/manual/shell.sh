@@ -8,9 +8,11 @@ aside() {
   cat >/dev/null
 }
 
-for program in buildah cargo docker helm kind kubectl make pip sudo .venv/bin/python workload/without_network.sh; do
+for program in buildah cargo docker gcloud helm kind kubectl make pip srun sudo .venv/bin/python tests/workload/without_network.sh; do
   eval "$program() { aside $program \"\$@\"; }"
 done
+
+scontrol() { printf 'host-%s\n' 1 2 3; }
 
 target/release/tpucache() { tpucache "$@"; }
 

@@ -7,11 +7,12 @@ import shlex
 import pytest
 import yaml
 
+import outside
 from e2e.chart import CHART, RELEASE
 from e2e.kube import run
 from harness import REPOSITORY, cli
 from manual import aside
-from manual.pages import PAGES, Page, pages_with
+from manual.pages import PAGES, Page
 from manual.reader import Reader
 
 VALUES = yaml.safe_load((CHART / "values.yaml").read_text())
@@ -26,10 +27,16 @@ def are_values(block):
     return yaml.safe_load(block.code).keys() <= VALUES.keys()
 
 
+def are_teams(block):
+    return "teams" in yaml.safe_load(block.code)
+
+
 def follow(page, scratch):
     reader = Reader(page, scratch)
     for values in filter(are_values, page.blocks("yaml")):
         (reader.folder / "values.yaml").write_text(values.code)
+    for teams in filter(are_teams, page.blocks("yaml")):
+        (reader.folder / "teams.yaml").write_text(teams.code)
     for block in page.blocks("sh"):
         for command in reader.type(block.code, block.place):
             aside.check(command, reader.folder)
@@ -46,11 +53,17 @@ def test_every_block_is_in_a_language_that_is_checked_or_is_output():
     assert [b.place for page in PAGES for b in page.blocks() if b.language not in known] == []
 
 
-@pytest.mark.parametrize("page", dict.fromkeys(pages_with("sh") + pages_with("python")), ids=str)
+# tests/conformance/test_frameworks.py follows the page that needs MaxText.
+RUNNABLE = [it for it in PAGES if it.blocks("sh", "python") and str(it) != "maxtext.md"]
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("page", RUNNABLE, ids=str)
 def test_a_reader_can_follow_the_page(page, tmp_path):
     follow(page, tmp_path)
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     ("language", "code", "complaint"),
     [
@@ -83,15 +96,18 @@ def test_the_commands_in_the_prose_exist_and_have_those_flags(page):
             ), quoted
 
 
+@pytest.mark.system
 @blocks("yaml")
-def test_yaml_suits_the_program_that_it_is_for(block, tmp_path):
+def test_yaml_suits_the_program_that_it_is_for(block, cluster, tmp_path):
     document, file = yaml.safe_load(block.code), tmp_path / "block.yaml"
     file.write_text(block.code)
 
     if are_values(block):
         aside.check_release([RELEASE, str(CHART), "--values", str(file)], tmp_path)
+    elif are_teams(block):
+        cluster.add("--teams-file", file)
     elif "scrape_configs" in document:
-        run("promtool", "check", "config", "--syntax-only", file)
+        run(outside.promtool(), "check", "config", "--syntax-only", file)
     elif document.get("kind") == "TpuCompilationCache":
         aside.check_cache(document["spec"])
     else:

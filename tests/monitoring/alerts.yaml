@@ -58,6 +58,15 @@ tests:
       - <<: *firing
         exp_samples: [{labels: '{alertname="TpucachePluginInactive", cache="bad"}', value: 1}]
 
+  - name: one stale trace is an alert at once
+    interval: 1m
+    input_series:
+      - {series: 'tpucache_stale_traces_total{cache="bad"}', values: 0x4 1x5}
+      - {series: 'tpucache_stale_traces_total{cache="good"}', values: 0x10}
+    promql_expr_test:
+      - <<: *firing
+        exp_samples: [{labels: '{alertname="TpucacheStaleProgram", cache="bad"}', value: 1}]
+
   - name: misses count only when they are many, and most
     interval: 1m
     input_series:

@@ -2,12 +2,13 @@
 
 from prometheus_client.parser import text_string_to_metric_families
 
+import outside
 from e2e.kube import run
 
 
 def check(text: str) -> None:
     assert text
-    run("promtool", "check", "metrics", stdin=text.encode())
+    run(outside.promtool(), "check", "metrics", stdin=text.encode())
 
 
 def samples(text: str) -> dict[str, float]:

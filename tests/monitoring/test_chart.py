@@ -7,10 +7,12 @@ from pathlib import Path
 import pytest
 import yaml
 
+import outside
 from e2e.chart import CHART, render
 from e2e.kube import run
-from harness import REPOSITORY
+from harness import REPOSITORY, wait_until
 from monitoring.scrape import samples
+from teams.members import Member, write_teams
 
 ALERTS = CHART / "files/alerts.yaml"
 DASHBOARD = CHART / "files/dashboard.json"
@@ -44,6 +46,7 @@ def metrics_in(file):
     return set(re.findall(r"\btpucache_(\w+)", file.read_text()))
 
 
+@pytest.mark.system
 def test_monitoring_is_optional_and_takes_labels(rendered):
     added = rendered.keys() - render().keys()
 
@@ -60,6 +63,7 @@ def test_monitoring_is_optional_and_takes_labels(rendered):
     )
 
 
+@pytest.mark.system
 def test_the_pod_monitors_pick_every_pod_on_a_port_that_the_network_policy_leaves_open(rendered):
     nodes, operator = (rendered[f"PodMonitor/tpucache-{name}"] for name in ("nodes", "operator"))
     rules = built("NetworkPolicy")["spec"]["ingress"]
@@ -71,27 +75,31 @@ def test_the_pod_monitors_pick_every_pod_on_a_port_that_the_network_policy_leave
     assert 7702 in open_to_all
 
 
+@pytest.mark.system
 def test_each_alert_fires_when_it_should_and_only_then():
-    run("promtool", "check", "rules", "--lint-fatal", ALERTS)
-    run("promtool", "test", "rules", ALERT_TESTS)
+    run(outside.promtool(), "check", "rules", "--lint-fatal", ALERTS)
+    run(outside.promtool(), "test", "rules", ALERT_TESTS)
 
     for alert in re.findall(r"alert: (\w+)", ALERTS.read_text()):
         assert f'alertname="{alert}"' in ALERT_TESTS.read_text()
 
 
+@pytest.mark.system
 def test_the_dashboards_queries_are_valid(tmp_path):
     panels = json.loads(DASHBOARD.read_text())["panels"]
     queries = [re.sub(r"\$__\w+", "5m", it["expr"]) for panel in panels for it in panel["targets"]]
     rules = [{"record": f"query{number}", "expr": it} for number, it in enumerate(queries)]
     (tmp_path / "rules.json").write_text(json.dumps({"groups": [{"name": "all", "rules": rules}]}))
 
-    assert (
-        f"{len(queries)} rules" in run("promtool", "check", "rules", tmp_path / "rules.json").text
-    )
+    checked = run(outside.promtool(), "check", "rules", tmp_path / "rules.json")
+
+    assert f"{len(queries)} rules" in checked.text
 
 
-def test_every_metric_that_is_named_exists_and_the_manual_names_all(node, operator):
-    of_node = {name.split()[0] for name in samples(node.http("/metrics")[1])}
+def test_every_metric_that_is_named_exists_and_the_manual_names_all(cluster, operator):
+    admin = Member(cluster.add("--teams-file", write_teams(cluster)), "admin")
+    wait_until(lambda: admin.ask("status")["teams"], "the teams have their shares")
+    of_node = {name.split()[0] for name in samples(admin.browse("/metrics"))}
     of_operator = {name.split()[0] for name in samples(operator.metrics())}
 
     assert metrics_in(ALERTS) | metrics_in(DASHBOARD) <= of_node | of_operator

@@ -3,8 +3,13 @@
 import json
 import os
 
+import pytest
+
 from harness import BINARY, MIB, blob_of, cli, wait_until
+from jobs.records import report
 from monitoring.scrape import check, samples
+
+pytestmark = pytest.mark.system
 
 
 def scrape(node):
@@ -22,6 +27,7 @@ def test_lookups_are_counted_with_the_time_that_they_saved_and_why_they_missed(n
 
     assert [cache.get(key) for key in ("kept", "kept", "removed")] == [b"12345", b"12345", None]
 
+    report(node, "job", ["kept"], saved=3)
     wait_until(lambda: scrape(node)["misses_total"], "the miss is explained")
     grown = {name: value - before[name] for name, value in scrape(node).items()}
     expected = {
@@ -55,8 +61,8 @@ def test_blobs_are_counted_as_they_arrive_are_evicted_and_are_found_damaged(clus
 
 def test_a_worker_whose_plugin_does_not_fit_its_jax_is_counted_as_inactive(cluster, node):
     program = f"""
-        import jax._src.compiler, tpucache.jax
-        del jax._src.compiler._cache_read
+        import jax._src.compilation_cache, tpucache.jax
+        del jax._src.compilation_cache._get_cache
         tpucache.jax.install("{node.addr}")
     """
     assert scrape(node)["inactive_workers"] == 0

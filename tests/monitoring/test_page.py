@@ -4,10 +4,12 @@ import json
 from base64 import b64encode
 from contextlib import closing
 from http.client import HTTPConnection
+from urllib.parse import quote
 
 import pytest
 
 from harness import BINARY, in_parallel, wait_until
+from jobs.records import report
 
 MARKUP = "<img src=x onerror=alert(1)>"
 HOSTILE = f"\"'></span></td><script>alert(1)</script>{MARKUP}&amp;"
@@ -39,7 +41,15 @@ def test_an_empty_cache_says_so_in_every_section_and_all_comes_from_the_node(bro
 
     assert browser.title == "tpucache on n1"
     assert browser.texts(".value") == ["0 s", "\N{EN DASH}", "0", "1 of 1"]
-    sections = ["hit-rate-chart", "saved-chart", "compiles", "rendezvous", "misses", "biggest"]
+    sections = [
+        "jobs",
+        "hit-rate-chart",
+        "saved-chart",
+        "compiles",
+        "rendezvous",
+        "misses",
+        "biggest",
+    ]
     assert all(browser.text(f"#{section} .empty") for section in [*sections, "most-used"])
     assert browser.texts(".alarm") == browser.complaints() == []
     requests = browser.requests()
@@ -57,6 +67,7 @@ def test_a_mirror_shows_the_whole_cluster(browser, cluster):
     cache.remove("gone")
     for key in ["big", "busy", "busy", "gone"]:
         cache.get(key)
+    report(worker, "job", ["big", "busy"], saved=120)
     arrival = ["barrier", "start", "--rank", 1, "--size", 3]
     cluster.spawn("rank", BINARY, *arrival, env=worker.client_env)
 
@@ -72,7 +83,7 @@ def test_a_mirror_shows_the_whole_cluster(browser, cluster):
     assert browser.texts("#biggest tbody tr") == ["big 3.0 MiB 1", "busy 5 B 2"]
     assert browser.texts("#most-used .name") == ["busy", "big"]
     assert browser.text("#compiles .name") == "slow"
-    (miss,) = (row for row in browser.texts("#misses tr") if row.startswith("gone n4"))
+    (miss,) = (row for row in browser.texts("#misses tr") if row.startswith("gone on n4"))
     assert "removed" in miss
     assert browser.texts("#nodes .slice th") == ["In no slice 3 nodes", "slice-a 2 nodes"]
     roles = browser.texts("#nodes .node .tag:first-child")
@@ -92,6 +103,8 @@ def test_markup_in_a_key_a_job_a_node_or_a_group_stays_text(browser, cluster, mo
     cache.get(HOSTILE)
     cache.get(f"{HOSTILE} missed")
     cache.report(HOSTILE)
+    cache.put("left\N{RIGHT-TO-LEFT OVERRIDE}right", b"")
+    report(node, HOSTILE, [HOSTILE])
     cluster.spawn("rank", BINARY, "barrier", HOSTILE, "--size", 2, env=node.client_env)
 
     with cache.claim(f"{HOSTILE} compiles"):
@@ -102,14 +115,18 @@ def test_markup_in_a_key_a_job_a_node_or_a_group_stays_text(browser, cluster, mo
     assert browser.texts("#biggest .name") == [HOSTILE, r"\u{1b}[2J\n" + "long" * 1000]
     assert browser.text("#most-used .name") == HOSTILE
     assert browser.text("#compiles .name") == f"{HOSTILE} compiles"
-    assert f"{HOSTILE} missed {HOSTILE} · {MARKUP}" in browser.texts("#misses td")
+    assert f"{HOSTILE} missed {HOSTILE} on {MARKUP}" in browser.texts("#misses td")
     assert HOSTILE in browser.texts("#inactive td")
     assert browser.texts("#nodes .name")[:2] == [HOSTILE, MARKUP]
-    assert browser.texts("script, main img") == browser.complaints() == []
-    assert not is_too_wide(browser)
+    for page in ["/?", f"/job?name={quote(HOSTILE)}", f"/entry?key={quote(HOSTILE)}", "/search?q="]:
+        browser.get(f"http://{node.http_addr}{page}&paused")
+        assert HOSTILE in browser.text("main")
+        assert browser.texts("script, main img") == browser.complaints() == []
+        assert not is_too_wide(browser)
+    assert r"left\u{202e}right" in browser.texts("#found .name")
 
 
-def test_the_page_would_run_no_script_even_if_one_got_in(browser, node):
+def test_the_page_would_run_no_other_script_even_if_one_got_in(browser, node):
     browser.show(node)
 
     browser.execute_script(
@@ -122,7 +139,7 @@ def test_the_page_would_run_no_script_even_if_one_got_in(browser, node):
     assert "Content Security Policy" in browser.complaints()[0]
 
 
-def test_the_page_follows_the_readers_scheme_and_reloads_until_it_is_paused(browser, node):
+def test_the_page_follows_the_readers_scheme_and_refreshes_until_it_is_paused(browser, node):
     def brightness(scheme):
         browser.prefer(scheme)
         script = "return getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0]"
@@ -131,9 +148,9 @@ def test_the_page_follows_the_readers_scheme_and_reloads_until_it_is_paused(brow
     browser.show(node, query="")
 
     assert brightness("dark") < 64 < 192 < brightness("light")
-    assert browser.texts("meta[http-equiv=refresh]")
+    assert browser.texts("script")
     browser.follow("Pause")
-    assert not browser.texts("meta[http-equiv=refresh]")
+    assert not browser.texts("script, noscript")
 
 
 def test_the_page_asks_for_a_token_where_there_are_any(browser, cluster):
@@ -169,10 +186,27 @@ def test_without_a_quorum_the_page_says_so_and_shows_what_the_node_knows(browser
 
     browser.show(survivor)
 
-    assert browser.text(".alarm").startswith("No leader is in reach.")
+    alarm, names = browser.text(".alarm"), ", ".join(sorted(node.name for node in others))
+    assert alarm.startswith("No leader is in reach.")
+    assert f"missing: {names}. Restart them first" in alarm
+    assert "can lose" in alarm
     assert browser.text("#biggest .name") == "kept"
     assert sorted(browser.texts("#nodes .key")) == ["unknown", "unknown", "up"]
     assert browser.text("#compiles .empty") == "Only a leader knows."
+
+
+def test_one_dead_voter_raises_an_alarm_and_changes_no_total(browser, trio):
+    leader, dead, _ = trio
+    dead.client().put("key", b"value")
+    assert [bool(dead.client().get(key)) for key in ("key", "no", "none")] == [True, False, False]
+    browser.show(leader)
+    reload_until(browser, "#hit-rate", "1 hit, 2 misses")
+
+    dead.kill()
+
+    reload_until(browser, ".alarm", f"1 of 3 voters is down: {dead.name}.")
+    assert browser.text("#hit-rate .value") == "33%"
+    assert f"is down: {dead.name}" in leader.cli("status").text.splitlines()[0]
 
 
 def test_a_node_that_has_joined_nothing_says_so(browser, cluster):
@@ -203,7 +237,6 @@ def test_a_thousand_nodes_are_summed_up_by_slice_until_all_are_asked_for(browser
     assert len(browser.texts("#nodes .node")) == 1000
 
 
-@pytest.mark.slow
 def test_a_group_is_marked_as_stuck_after_half_a_minute(browser, cluster, node):
     cluster.spawn("rank", BINARY, "barrier", "start", "--size", 2, env=node.client_env)
     browser.show(node, query="")
@@ -211,7 +244,7 @@ def test_a_group_is_marked_as_stuck_after_half_a_minute(browser, cluster, node):
     wait_until(lambda: browser.texts("#rendezvous .tag") == ["stuck"], "it reloads", 90, poll=1)
 
 
-@pytest.mark.slow
+@pytest.mark.timeout(600)
 def test_the_page_of_a_hundred_thousand_entries_is_no_longer_than_that_of_ten(browser, node):
     cache = node.client()
     in_parallel(lambda number: cache.put(f"key-{number}", b"x"), range(100_000))

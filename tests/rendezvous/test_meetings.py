@@ -19,6 +19,7 @@ print(*ThreadPoolExecutor(2).map(meet, [first, first + 1]))
 """
 
 
+@pytest.mark.system
 def test_threads_processes_hosts_and_a_shell_meet_in_one_group(cluster):
     a, b, c = cluster.start(3, on_hosts=True)
     workers = [cluster.worker(node, TWO_THREADS, first) for node, first in [(a, 0), (b, 2), (b, 4)]]

@@ -1,7 +1,5 @@
 """Large groups, and many rounds."""
 
-import pytest
-
 from harness import in_parallel
 
 CROWD = """
@@ -28,7 +26,6 @@ def test_1024_members_meet(cluster, trio):
     assert [line for worker in crowd for line in worker.finish()] == ["1024"] * 1024
 
 
-@pytest.mark.slow
 def test_ten_thousand_finished_rounds_leave_memory_and_disk_flat(trio):
     """Each round has a name, values and a result of its own, so keeping any of them would show.
 

@@ -1,14 +1,16 @@
 """Mutual TLS between peers, TLS for workers, and the refusal to listen openly without them."""
 
+import shutil
 import socket
 import ssl
 import stat
+import subprocess
 
 import grpc
 import pytest
 
 import tpucache
-from harness import MIB, cli, free_port, keeps, program, rpc, wait_until
+from harness import MIB, Credentials, cli, free_port, keeps, program, rpc, wait_until
 
 
 @pytest.fixture
@@ -26,9 +28,11 @@ def listen_to_peer_port(node, identity):
     host, port = node.peer_addr.split(":")
     with context.wrap_socket(socket.create_connection((host, int(port)), timeout=10)) as tls:
         tls.settimeout(2)
-        tls.recv(1)
+        if not tls.recv(1):
+            raise EOFError
 
 
+@pytest.mark.system
 def test_a_secured_cluster_works_across_hosts(cluster, credentials):
     first, second, third = cluster.start(3, credentials=credentials, on_hosts=True)
     value = program("step", 5 * MIB)
@@ -45,6 +49,28 @@ def test_the_peer_port_wants_a_certificate_from_its_own_ca(node, credentials, fo
     for identity in [None, foreign]:
         with pytest.raises(ssl.SSLError, match="ALERT"):
             listen_to_peer_port(node, identity)
+
+
+@pytest.mark.system
+def test_another_service_of_the_same_ca_is_neither_a_peer_nor_a_node(cluster, node, credentials):
+    service = Credentials(shutil.copytree(credentials.directory, cluster.directory / "billing"))
+    issue = (
+        "openssl req -x509 -CA ca.crt -CAkey ca.key -newkey ec -pkeyopt ec_paramgen_curve:P-256 "
+        "-noenc -keyout tls.key -out tls.crt -subj /CN=billing -addext basicConstraints=CA:FALSE "
+        "-addext subjectAltName=DNS:billing,IP:127.0.0.1 "
+        "-addext extendedKeyUsage=serverAuth,clientAuth"
+    )
+    subprocess.run(issue.split(), cwd=service.directory, check=True, capture_output=True)
+
+    with pytest.raises((ssl.SSLError, ConnectionError, EOFError)):
+        listen_to_peer_port(node, service)
+    assert "tpucache" in cli(*cluster.define(credentials=service).arguments, expect=None).stderr
+
+    tls = ("-cert", service.directory / "tls.crt", "-key", service.directory / "tls.key")
+    address = f"127.0.0.1:{free_port()}"
+    server = cluster.spawn("service", "openssl", "s_server", "-www", "-accept", address, *tls)
+    wait_until(lambda: "ACCEPT" in server.log(), "the service listens")
+    assert "not valid for name" in node.cli("ls", "--addr", address, expect=3).stderr
 
 
 def test_nodes_without_a_certificate_from_the_ca_cannot_join(cluster, node, credentials, foreign):
@@ -91,6 +117,7 @@ def test_the_worker_port_speaks_nothing_but_tls(node, credentials):
     assert "TPUCACHE_CA_FILE" in cli("status", env=env, expect=3).stderr
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("port", ["tcp_addr", "peer_addr"])
 def test_listening_beyond_loopback_takes_tls_and_tokens_or_insecure(cluster, credentials, port):
     host, node = cluster.network.add_host(), cluster.define()

@@ -10,7 +10,14 @@ from harness import cli, free_address, rpc, within
 READS = {
     "Get",
     "Describe",
+    "DescribeJob",
+    "Expect",
+    "ListJobs",
+    "Prefetch",
+    "ReportRun",
     "List",
+    "ListBlocks",
+    "ListFingerprints",
     "LookupFingerprint",
     "CountFingerprints",
     "DescribeGroup",
@@ -18,6 +25,7 @@ READS = {
     "Report",
     "ReportMisses",
     "Glance",
+    "Flush",
     "Why",
     "Activity",
 }

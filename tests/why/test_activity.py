@@ -1,17 +1,18 @@
-"""What any node says of the cluster's hits, savings, entries and compiles."""
+"""What any node says of the cluster's hits, entries and compiles."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import tpucache
-from harness import keeps, wait_until
+from harness import BINARY, keeps, wait_until
 from why.asking import call
 
 STEP = f"jit_step-{'a' * 64}"
 
 
-def test_every_node_knows_the_hits_and_savings_of_all(trio):
+def test_every_node_knows_the_hits_of_all(trio):
     cache = trio[0].client()
     cache.put(STEP, b"small", notes={"compile_seconds": "2.5"})
     cache.put("big", bytes(1000), notes={"compile_seconds": "nan"})
@@ -24,11 +25,7 @@ def test_every_node_knows_the_hits_and_savings_of_all(trio):
     def used():
         return [(it.key.prefix, it.hits) for it in call(trio[2], "Activity").most_used]
 
-    def saved():
-        return {it.name: it.saved_seconds for it in call(trio[2], "Status").nodes}
-
     wait_until(lambda: used() == [(STEP, 3), ("big", 1)], "the hits are counted")
-    wait_until(lambda: [saved()[node.name] for node in trio] == [2.5, 5, 0], "so are the savings")
     biggest = call(trio[2], "Activity").biggest
     assert [entry.size for entry in biggest] == [1000, 5, *[1] * 8]
     described = call(trio[2], "Describe", key={"prefix": STEP})
@@ -61,6 +58,34 @@ def test_a_gathering_group_says_how_long_it_has_waited(node):
         )
         node.client().barrier("stuck", size=2)
         first.result()
+
+
+def test_a_new_leader_knows_how_long_a_group_has_waited_and_a_compile_has_run(cluster, trio):
+    def ages():
+        (group,), (compile,) = call(trio[1], "Status").groups, call(trio[1], "Activity").compiles
+        return group.waited_ms / 1000, time.time() - compile.since_unix_ms / 1000
+
+    def are_listed():
+        return call(trio[1], "Status").groups and call(trio[1], "Activity").compiles
+
+    cluster.spawn("rank", BINARY, "barrier", "start", "--size", 2, env=trio[1].client_env)
+    with trio[2].client().claim(STEP):
+        wait_until(lambda: are_listed() and min(ages()) > 3, "both have lasted a while")
+        trio[0].kill()
+        cluster.leader()
+        wait_until(are_listed, "both are replayed")
+
+        assert min(ages()) > 3
+
+
+def test_a_rank_that_has_timed_out_is_missing(cluster, node):
+    arrive = ["barrier", "start", "--size", 3, "--rank"]
+    cluster.spawn("rank", BINARY, *arrive, 0, env=node.client_env)
+    wait_until(lambda: node.status()["groups"], "the first rank waits")
+
+    node.cli(*arrive, 1, "--timeout", 0.2, expect=3)
+
+    assert node.status()["groups"][0]["missing_ranks"] == [1, 2]
 
 
 @pytest.mark.slow

@@ -2,8 +2,6 @@
 
 import re
 
-import pytest
-
 from harness import wait_until
 from jax_plugin.processes import COMPILED, HIT, PATIENCE, THRESHOLD, said_by_plugin
 from why.asking import call, lookups, misses_of, why_key
@@ -39,18 +37,19 @@ def test_a_miss_names_what_sets_it_apart_from_the_nearest_entry(jax, node):
         "one", "", "rows=16", "constant=2", fast_math, f"rows=32, sharding={rows}"
     )
     assert first == "never stored, nor any other program of this function"
-    assert shape == "argument 2 was f32[8,128], is now f32[16,128]"
-    assert code.startswith("the program differs")
+    assert shape == "argument batch was f32[8,128], is now f32[16,128]"
+    assert code.startswith("a constant was 1.0, is now 2.0")
     assert option == "compile options differ: xla_cpu_enable_fast_math was not set, is now true"
     assert "is now f32[32,128] sharded [{d:2}, {}]" in sharding
 
     # The second shape is compared with its own entry, not with the one that came just before.
     flag = "--xla_cpu_enable_fast_min_max"
-    expected = f"XLA flags differ: {flag} was not set, is now true"
-    assert of_steps("two", "", "rows=16", flags=f"{TWO_DEVICES} {flag}=true") == [expected] * 2
+    expected = f'XLA flags differ: {flag} was not set, is now true; compared with job "one"'
+    assert of_steps("two", "", flags=f"{TWO_DEVICES} {flag}=true") == [expected]
+    assert of_steps("2b", "rows=16", flags=f"{TWO_DEVICES} {flag}=true") == [expected]
 
     assert of_steps("three", "rows=16", flags="") == [
-        "the topology differs: devices was 2, is now 1"
+        'the topology differs: devices was 2, is now 1; compared with job "one"'
     ]
     (miss,) = misses_of(node, "three", 1)
     assert (miss.function, miss.node) == ("jit_step", node.name)
@@ -135,14 +134,13 @@ def test_notes_are_short_and_hold_no_secret(jax, node):
 
     _, changed = reasons(jax, node, program, "job", LIBTPU_INIT_ARGS=words)
 
-    assert changed == "argument 701 was i32[8,3], is now i32[16,3]"
+    assert changed == "argument batch was i32[8,3], is now i32[16,3]"
     notes = node.client().find(node.keys()[0]).notes
     assert "--plain=seen" in notes["key.xla_flags"]
     assert "hunter2" not in str(notes)
     assert len(str(notes)) < 1500
 
 
-@pytest.mark.slow
 def test_a_job_whose_caching_is_off_is_told_the_setting(jax, node):
     assert jax.run(node, TPUCACHE_JOB="off", JAX_ENABLE_COMPILATION_CACHE=0) == COMPILED
 
@@ -151,7 +149,6 @@ def test_a_job_whose_caching_is_off_is_told_the_setting(jax, node):
     assert call(node, "Status").inactive_workers == 0  # It is no cause for an alert.
 
 
-@pytest.mark.slow
 def test_a_program_that_the_node_refuses_says_so(jax, cluster):
     node = cluster.add("--capacity", "1000")
 
@@ -160,7 +157,6 @@ def test_a_program_that_the_node_refuses_says_so(jax, cluster):
     assert re.search("; not stored: .*capacity", reason)
 
 
-@pytest.mark.slow
 def test_an_entry_without_parts_is_not_taken_for_a_difference(jax, node):
     node.client().put(f"jit_f0-{'0' * 64}", b"imported")
 
@@ -170,7 +166,6 @@ def test_an_entry_without_parts_is_not_taken_for_a_difference(jax, node):
     assert why_key(node, "f0").misses[0].explanation == reason
 
 
-@pytest.mark.slow
 def test_a_trivial_program_that_another_node_holds_still_hits(jax, trio):
     program = "probe.say(jax.jit(lambda x: x + 1)(probe.X)[0, 0].dtype)"
     assert "compiling jit__lambda" in jax.run(trio[0], program)
@@ -179,7 +174,6 @@ def test_a_trivial_program_that_another_node_holds_still_hits(jax, trio):
     assert jax.run(trio[2], program, **{THRESHOLD: 1000}) == ["float32"]
 
 
-@pytest.mark.slow
 def test_reports_to_a_frozen_node_do_not_keep_a_job_from_ending(jax, node):
     program = f"""
         import os, signal

@@ -20,6 +20,7 @@ def run_step(job, name, folder, **variables):
     return subprocess.run(command, cwd=folder, env=environment(variables), capture_output=True)
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("workflow", sorted(WORKFLOWS.iterdir()), ids=lambda path: path.name)
 def test_a_workflow_and_its_scripts_pass_actionlint(workflow):
     tools = outside.conda("actionlint", "actionlint", "shellcheck") / "bin"
@@ -39,6 +40,7 @@ def test_only_the_tag_of_this_version_is_released(tmp_path):
     assert (tmp_path / "output").read_text() == f"version={version}\nimage=ghcr.io/owner/name\n"
 
 
+@pytest.mark.system
 def test_the_released_chart_names_the_released_image(tmp_path):
     shutil.copytree(CHART, tmp_path / CHART.relative_to(REPOSITORY))
     path = f"{helm_program().parent}:{environment()['PATH']}"

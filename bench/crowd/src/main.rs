@@ -1,6 +1,8 @@
-//! More hosts than one machine can run, for `bench/crowd_rows.py`. Each command prints JSON.
+//! More hosts than one machine can run, or more days, for the benchmarks. Each command prints JSON.
 
 mod host;
+mod lead;
+mod month;
 mod planner;
 mod simulation;
 mod uplinks;
@@ -13,6 +15,8 @@ use tpucache_core::{Member, NodeId, PROTOCOL};
 enum Command {
     /// Simulate the spread of one blob from one host, as the real planner directs it.
     Simulate(simulation::Scenario),
+    /// Simulate a month of a shared cluster whose stores are full.
+    Month(month::Options),
     /// Open uplinks to a running leader, and time its answers.
     Uplinks(uplinks::Crowd),
 }
@@ -23,6 +27,7 @@ fn main() -> anyhow::Result<()> {
             println!("{}", serde_json::to_string(&simulation::run(&scenario)?)?);
             Ok(())
         }
+        Command::Month(options) => month::run(&options),
         Command::Uplinks(crowd) => uplinks::run(crowd),
     }
 }

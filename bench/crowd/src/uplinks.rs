@@ -67,6 +67,7 @@ async fn measure(hosts: &[Host], join: Duration, digest: Digest) -> Result<serde
     let source = Ask::Source { digest, avoid: Vec::new(), reading: None };
     let arrive = |rank: usize| {
         Ask::Arrive(Arrival {
+            team: tpucache_core::Team::DEFAULT,
             name: "step".into(),
             kind: Kind::Barrier,
             size: hosts.len() as u32,
@@ -74,6 +75,7 @@ async fn measure(hosts: &[Host], join: Duration, digest: Digest) -> Result<serde
             value: Default::default(),
             stage: Stage::Waiting,
             out_of_touch: None,
+            waited: Default::default(),
         })
     };
     let is_missing = |answer: &Answer| *answer == Answer::Missing;

@@ -43,6 +43,13 @@ groups:
           summary: Workers run without the cache.
           description: The status page names them, and says why their plugin is inactive.
 
+      - alert: TpucacheStaleProgram
+        expr: sum by (namespace, cache) (increase(tpucache_stale_traces_total[6h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A job that skips tracing may have run the wrong program.
+          description: An audit has revoked its code version. The status page names the job and the function.
+
       - alert: TpucacheMostLookupsMiss
         expr: >-
           sum by (namespace, cache) (increase(tpucache_misses_total[6h])) > 100

@@ -23,6 +23,11 @@ app.kubernetes.io/component: controller
 {{ .Values.image.repository }}:{{ kindIs "string" $tag | ternary $tag (int64 $tag) }}
 {{- end }}
 
+{{/* The namespaces that the operator is limited to, as JSON. It is empty if there is no limit. */}}
+{{- define "tpucache.scope" -}}
+{{- with .Values.operator.namespaces }}{{ append . $.Release.Namespace | uniq | toJson }}{{ end }}
+{{- end }}
+
 {{- define "tpucache.pod" -}}
 serviceAccountName: tpucache-operator
 enableServiceLinks: false
@@ -67,6 +72,14 @@ env:
   {{- end }}
   - name: TPUCACHE_OPERATOR_NAMESPACE
     valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+  {{- with .Values.operator.namespaces }}
+  - name: TPUCACHE_NAMESPACES
+    value: {{ join "," . | quote }}
+  {{- end }}
+  {{- with .Values.operator.trustedNamespaces }}
+  - name: TPUCACHE_TRUSTED_NAMESPACES
+    value: {{ join "," . | quote }}
+  {{- end }}
   - name: TPUCACHE_LOG
     value: {{ .Values.operator.log | quote }}
   {{- with .Values.operator.logFormat }}

@@ -60,12 +60,13 @@ spec:
               hosts:
                 default:
                   capacity: 20Gi
+                  defaultTolerations: true
                   failureDomainLabel: cloud.google.com/gke-nodepool
+                  keepFree: 20%
                   storage: HostPath
                 description: |-
                   The nodes beside the workers: one on each matching host. With no `nodeSelector` and no
-                  required node affinity, that is every GKE TPU host. They always tolerate the taint
-                  `google.com/tpu`.
+                  required node affinity, that is every GKE TPU host.
                 properties:
                   affinity:
                     description: As in a pod.
@@ -464,12 +465,29 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a size above zero, such as 20Gi or 500MB
                       rule: 'type(self) == int ? self > 0 : self.matches(''^[0-9]{1,15}([.][0-9]+)? ?(?i:[kmgt]i?)?[bB]?$'') && self.matches(''[1-9]'')'
+                  defaultTolerations:
+                    default: true
+                    description: |-
+                      Besides their `tolerations`, the nodes tolerate `google.com/tpu` and every `NoSchedule` taint.
+                      With `false` they have only those that you give, as Autopilot may require.
+                    type: boolean
                   failureDomainLabel:
                     default: cloud.google.com/gke-nodepool
                     description: Hosts with the same value of this label vanish together, so a second copy goes elsewhere.
                     maxLength: 317
                     minLength: 1
                     type: string
+                  keepFree:
+                    default: 20%
+                    description: |-
+                      How much of a host's disk its node leaves free, as a size or a percentage. The kubelet evicts
+                      pods at 10 or 15%. It also holds for stable nodes without a volume of their own.
+                    maxLength: 32
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a size such as 10Gi, or a percentage such as 20%
+                      rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]{1,2}([.][0-9]+)?%|[0-9]{1,15}([.][0-9]+)? ?(?i:[kmgt]i?)?[bB]?)$'')'
                   nodeSelector:
                     additionalProperties:
                       type: string
@@ -589,6 +607,12 @@ spec:
                 required:
                 - url
                 type: object
+              paused:
+                default: false
+                description: |-
+                  While you investigate: the operator replaces no node and begins no new epoch. The nodes serve
+                  on, and tokens and certificates are still renewed.
+                type: boolean
               stableNodes:
                 default:
                   replicas: 3
@@ -1184,6 +1208,7 @@ spec:
                 - access: Write
                   allPods: false
                   injectPackage: false
+                  teamPerNamespace: false
                 description: |-
                   Who may use the cache. The default lets the cache's own namespace write, and a list replaces
                   it. A namespace that several rules match gets the most that any of them gives.
@@ -1191,14 +1216,18 @@ spec:
                   properties:
                     access:
                       default: Write
-                      description: Which token they get. Whoever can write can run code in every worker that reads.
+                      description: |-
+                        What their token allows. Whoever can write can run code in every worker that reads. A change,
+                        or taking a namespace out, holds within two minutes.
                       enum:
                       - Read
                       - Write
                       type: string
                     allPods:
                       default: false
-                      description: Gives the cache to every pod there that asks for TPUs, with no label.
+                      description: |-
+                        Gives the cache to every pod there that asks for TPUs, with no label. Beyond the cache's own
+                        namespace, that takes a cache in the operator's namespace or in a trusted one.
                       type: boolean
                     injectPackage:
                       default: false
@@ -1240,7 +1269,39 @@ spec:
                             type: string
                           type: object
                       type: object
+                    reads:
+                      description: The teams whose entries they get where their own has none. That trusts those with their code.
+                      items:
+                        maxLength: 128
+                        type: string
+                      maxItems: 8
+                      type: array
+                    share:
+                      description: The team's part of all nodes' capacity, once the cache is full. By default, an equal one.
+                      maxLength: 32
+                      nullable: true
+                      x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                      - message: must be a size above zero, such as 20Gi or 500MB
+                        rule: 'type(self) == int ? self > 0 : self.matches(''^[0-9]{1,15}([.][0-9]+)? ?(?i:[kmgt]i?)?[bB]?$'') && self.matches(''[1-9]'')'
+                    team:
+                      description: |-
+                        Their team, whose entries, jobs and groups no other sees. Without it, they are of `default`.
+                        Of several rules for one namespace, the first that gives a team decides.
+                      maxLength: 63
+                      nullable: true
+                      pattern: ^[A-Za-z0-9][-_A-Za-z0-9]*$
+                      type: string
+                    teamPerNamespace:
+                      default: false
+                      description: |-
+                        Makes each namespace a team of its own name. Where that is `default` or some rule's `team`,
+                        the team is `namespace.NAME`.
+                      type: boolean
                   type: object
+                  x-kubernetes-validations:
+                  - message: give team or teamPerNamespace, not both
+                    rule: '!(has(self.team) && self.teamPerNamespace)'
                 maxItems: 64
                 type: array
             type: object
@@ -1253,6 +1314,13 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              commitsUpgradeAt:
+                description: |-
+                  During an upgrade's trial: when the cluster will commit to the newer protocol, to within a
+                  minute. Until then, the upgrade can be rolled back.
+                format: date-time
+                nullable: true
+                type: string
               conditions:
                 description: '`Ready`, `Quorum` and `Degraded`.'
                 items:
@@ -1315,6 +1383,11 @@ spec:
                   type: string
                 nullable: true
                 type: array
+              protocol:
+                description: The peer protocol that the cluster has committed to. It refuses nodes of an older one.
+                format: int64
+                nullable: true
+                type: integer
               readyNodes:
                 description: Nodes that serve workers.
                 format: int64

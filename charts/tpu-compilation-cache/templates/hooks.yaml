@@ -25,6 +25,12 @@ spec:
           {{- include "tpucache.container" .root | nindent 10 }}
 {{- end }}
 
+{{- if .Release.IsUpgrade }}
+# The image may be older than the chart. Before anything changes, it checks that every cache would
+# accept its nodes.
+{{ include "tpucache.job" (dict "root" . "command" "check-image" "when" "pre-upgrade") }}
+---
+{{- end }}
 {{- $flags := list }}
 {{- if .Values.cache.create }}
 {{- $flags = list "--cache" .Values.cache.name }}

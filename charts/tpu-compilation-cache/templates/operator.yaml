@@ -1,6 +1,9 @@
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "tpucache.metadata" . | nindent 2 }}
+  annotations:
+    # The peer protocol of this version's nodes. The running operator reads it to refuse a downgrade.
+    tpucache.dev/protocol: "3"
 spec:
   replicas: {{ .Values.operator.replicas }}
   selector:

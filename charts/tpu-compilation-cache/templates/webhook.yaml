@@ -19,6 +19,9 @@ objectSelector:
 namespaceSelector:
   matchExpressions:
     - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, kube-node-lease]}
+    {{- with .scope }}
+    - {key: kubernetes.io/metadata.name, operator: In, values: {{ . }}}
+    {{- end }}
     {{- with .namespace }}
     - {key: tpucache.dev/cache, operator: {{ . }}}
     {{- end }}
@@ -43,15 +46,15 @@ metadata:
 webhooks:
   - name: labelled-pods.tpucache.dev
     {{- include "tpucache.webhook" . | nindent 4 }}
-    {{- include "tpucache.webhookSelectors" (dict "pod" "Exists") | nindent 4 }}
+    {{- include "tpucache.webhookSelectors" (dict "scope" (include "tpucache.scope" .) "pod" "Exists") | nindent 4 }}
   - name: labelled-namespaces.tpucache.dev
     {{- include "tpucache.webhook" . | nindent 4 }}
-    {{- include "tpucache.webhookSelectors" (dict "pod" "DoesNotExist" "namespace" "Exists") | nindent 4 }}
+    {{- include "tpucache.webhookSelectors" (dict "scope" (include "tpucache.scope" .) "pod" "DoesNotExist" "namespace" "Exists") | nindent 4 }}
   - name: tpu-pods.tpucache.dev
     {{- include "tpucache.webhook" . | nindent 4 }}
-    {{- include "tpucache.webhookSelectors" (dict "pod" "DoesNotExist" "namespace" "DoesNotExist") | nindent 4 }}
+    {{- include "tpucache.webhookSelectors" (dict "scope" (include "tpucache.scope" .) "pod" "DoesNotExist" "namespace" "DoesNotExist") | nindent 4 }}
     matchConditions:
       - name: asks-for-tpus
         expression: >-
-          object.spec.containers.exists(c,
+          has(object.spec.resourceClaims) || object.spec.containers.exists(c,
           has(c.resources) && has(c.resources.limits) && 'google.com/tpu' in c.resources.limits)

@@ -11,14 +11,15 @@ use tokio::task::block_in_place;
 use tpucache_client::Client;
 
 use super::format::{self, Compression, Header};
-use super::place::Place;
-use super::tally::{Job, Outcome, Tally};
+use super::location::Location;
 use super::{Directory, LAST_USE_SUFFIX, PROGRAM_SUFFIX, notes};
+use crate::batch::{Batch, Outcome, Task};
 use crate::files::spool;
-use crate::listing::Listed;
+use crate::listed::Listed;
 use crate::output::{Form, count, line};
+use crate::selection::Selection;
 
-/// The most that a file system takes.
+/// The longest file name that a file system takes.
 const NAME_BYTES: usize = 255;
 
 const PATH_ADVICE: &str = "Up to 0.10, JAX's keys depend on its directory. For it to find all of \
@@ -29,7 +30,7 @@ const PATH_ADVICE: &str = "Up to 0.10, JAX's keys depend on its directory. For i
 It writes the entries that JAX or an import made, as JAX would have. Files that are there stay.
 
 Examples:
-  tpucache export ~/jax_cache
+  tpucache export ~/jax_cache --job nightly
   tpucache export s3://my-bucket/jax-cache --prefix jit_train_step- --json")]
 pub struct Export {
     #[command(flatten)]
@@ -38,41 +39,44 @@ pub struct Export {
     #[arg(long, default_value = "", hide_default_value = true)]
     prefix: String,
     #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
     form: Form,
 }
 
 impl Export {
     pub async fn run(self, client: &Client) -> Result<()> {
         let dir = &self.directory.dir;
-        let place = Place::at(dir)?;
-        let entries = Listed::under(&self.prefix, client).await?;
-        place.create().with_context(|| format!("cannot make {}", dir.display()))?;
-        let items = place.list().await.with_context(|| format!("cannot list {}", dir.display()))?;
+        let location = Location::at(dir)?;
+        let entries = self.selection.readable(&self.prefix, client).await?;
+        location.create().with_context(|| format!("cannot make {}", dir.display()))?;
+        let items =
+            location.list().await.with_context(|| format!("cannot list {}", dir.display()))?;
         let present = items.into_iter().map(|item| item.name).collect();
-        let exporter = Arc::new(Exporter { client: client.uncounted(), place, present });
+        let exporter = Arc::new(Exporter { client: client.uncounted(), location, present });
 
         let spellings = self.directory.spellings();
         let programs: Vec<_> =
             entries.iter().filter_map(|entry| Program::of(entry, &spellings)).collect();
-        let not_jaxs = (entries.len() - programs.len()) as u64;
+        let not_from_jax = (entries.len() - programs.len()) as u64;
         let advice = programs.iter().any(|program| program.may_be_missed).then_some(PATH_ADVICE);
-        let jobs = programs.into_iter().map(|program| Job {
+        let tasks = programs.into_iter().map(|program| Task {
             name: program.key.clone(),
             weight: program.size,
             work: exporter.clone().export(program),
         });
-        let mut tally = Tally::default();
-        tally.run("exporting", jobs.collect()).await?;
+        let mut batch = Batch::default();
+        batch.run("exporting", tasks.collect()).await?;
 
         let json = || {
-            let mut json = tally.as_json("exported");
-            (json["not_from_jax"], json["advice"]) = (not_jaxs.into(), advice.into());
+            let mut json = batch.as_json("exported");
+            (json["not_from_jax"], json["advice"]) = (not_from_jax.into(), advice.into());
             json
         };
         self.form.print(json, || {
-            tally.print("exported")?;
-            if not_jaxs > 0 {
-                line(format!("left out {} not from JAX", count(not_jaxs, "entry", "entries")))?;
+            batch.print("exported")?;
+            if not_from_jax > 0 {
+                line(format!("left out {} not from JAX", count(not_from_jax, "entry", "entries")))?;
             }
             advice.map_or(Ok(()), line)
         })
@@ -82,7 +86,7 @@ impl Export {
 /// An entry that has all that a file needs.
 struct Program {
     key: String,
-    /// What stock JAX calls it in this directory, if that is known and is not `key`.
+    /// Stock JAX's key for it in this directory, if that is known and is not `key`.
     alias: Option<String>,
     may_be_missed: bool,
     header: Header,
@@ -127,7 +131,7 @@ fn can_name_a_file(key: &str) -> bool {
 
 struct Exporter {
     client: Client,
-    place: Place,
+    location: Location,
     present: HashSet<String>,
 }
 
@@ -149,12 +153,12 @@ impl Exporter {
         executable.rewind()?;
         block_in_place(|| format::pack(program.header, executable, &file))?;
 
-        // A JAX that bounds the directory's size stores nothing while a program lacks this.
+        // A JAX that bounds the directory's size stores nothing while an -atime file is missing.
         let last_use = program.used_unix_ms.saturating_mul(1_000_000).to_le_bytes();
         for key in keys {
             file.rewind()?;
-            self.place.write(&format!("{key}{LAST_USE_SUFFIX}"), last_use.as_slice()).await?;
-            self.place.write(&format!("{key}{PROGRAM_SUFFIX}"), &file).await?;
+            self.location.write(&format!("{key}{LAST_USE_SUFFIX}"), last_use.as_slice()).await?;
+            self.location.write(&format!("{key}{PROGRAM_SUFFIX}"), &file).await?;
         }
         Ok(Outcome::Copied(bytes))
     }

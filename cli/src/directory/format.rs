@@ -9,7 +9,8 @@ use flate2::write::ZlibEncoder;
 
 use crate::output::size;
 
-/// Whichever the job's Python had. It reads no other, so a file must go out as it came in.
+/// JAX uses zstd if its Python has it, and otherwise zlib. It reads only the one that it writes, so
+/// an export must use the compression of the job that made the entry.
 #[derive(Clone, Copy)]
 pub enum Compression {
     Zlib,

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use clap::Args;
@@ -9,23 +10,33 @@ use serde_json::json;
 use tokio::task::block_in_place;
 use tpucache_client::{Client, Error, Key, PutOptions, limits, map_file};
 
-use super::place::{Item, Place};
-use super::tally::{Job, Outcome, Tally};
+use super::location::{Item, Location};
 use super::{Directory, LAST_USE_SUFFIX, PROGRAM_SUFFIX, format, notes};
+use crate::batch::{Batch, Outcome, Task};
+use crate::bundle;
 use crate::files::spool;
-use crate::output::{Form, note, size};
+use crate::output::Form;
+use crate::span::Moment;
 
 #[derive(Args)]
 #[command(after_help = "\
-The directory is only read. What cannot be read is reported and skipped. Taken keys stay.
+DIR may also be a file that `tpucache bundle` wrote. Either is only read. What cannot be read
+is reported and skipped. Taken keys stay.
 
 Examples:
   tpucache import ~/jax_cache
-  tpucache import gs://my-bucket/jax-cache --json
+  tpucache import gs://my-bucket/jax-cache --since 30d --dry-run --json
+  tpucache import backup.zip
   tpucache import /mnt/backup/jax_cache --known-as /home/ada/jax_cache")]
 pub struct Import {
     #[command(flatten)]
     directory: Directory,
+    /// Only the programs that were written or used since then, such as 30d or 2026-06-01
+    #[arg(long, value_name = "TIME")]
+    since: Option<Moment>,
+    /// Only say what would be imported
+    #[arg(long)]
+    dry_run: bool,
     #[command(flatten)]
     form: Form,
 }
@@ -33,75 +44,98 @@ pub struct Import {
 impl Import {
     pub async fn run(self, client: &Client) -> Result<()> {
         let dir = &self.directory.dir;
-        let place = Place::at(dir)?;
-        let items = place.list().await.with_context(|| format!("cannot list {}", dir.display()))?;
+        if dir.is_file() {
+            if self.since.is_some() {
+                return Err(
+                    Error::invalid("--since is for a directory: a bundle has no times").into()
+                );
+            }
+            return bundle::import(dir, self.dry_run, self.form, client).await;
+        }
+        let location = Location::at(dir)?;
+        let items =
+            location.list().await.with_context(|| format!("cannot list {}", dir.display()))?;
         let capacity = client.status().await?.capacity;
         let importer = Arc::new(Importer {
             client: client.uncounted(),
-            place,
+            location,
             origin: json!(self.directory.spellings()).to_string(),
             largest: capacity.min(limits::PROGRAM.most),
+            dry_run: self.dry_run,
         });
 
-        let mut tally = Tally::default();
-        for stray in items.iter().filter(|item| !is_jaxs(&item.name)) {
-            tally.skip(stray.name.clone(), format!("its name does not end in {PROGRAM_SUFFIX}"));
+        let mut batch = Batch::default();
+        for stray in items.iter().filter(|item| !belongs_to_jax(&item.name)) {
+            batch.skip(stray.name.clone(), format!("its name does not end in {PROGRAM_SUFFIX}"));
         }
-        let jobs = programs_by_last_use(&items).into_iter().map(|(key, item)| {
-            let work = importer.clone().import(key.into());
-            Job { name: item.name.clone(), weight: item.size, work }
-        });
-        tally.run("importing", jobs.collect()).await?;
-        if tally.bytes > capacity {
-            let capacity = size(capacity);
-            note(format!("the node holds {capacity}, so it has evicted the least recently used"));
+        let tasks = programs_by_last_use(&items, self.since.map(|it| it.0)).into_iter().map(
+            |(key, item)| {
+                let work = importer.clone().import(key.into(), item.size);
+                Task { name: item.name.clone(), weight: item.size, work }
+            },
+        );
+        batch.run("importing", tasks.collect()).await?;
+        if !self.dry_run {
+            let key = |name: &str| Key::new(name.strip_suffix(PROGRAM_SUFFIX).unwrap_or(name));
+            batch
+                .verify(async |it| Ok(importer.client.describe(&key(it)).await?.is_some()))
+                .await?;
         }
-        self.form.print(|| tally.as_json("imported"), || tally.print("imported"))
+        let json = || {
+            let mut json = batch.as_json("imported");
+            if self.dry_run {
+                json["dry_run"] = true.into();
+            }
+            json
+        };
+        self.form
+            .print(json, || batch.print(if self.dry_run { "would import" } else { "imported" }))
     }
 }
 
 /// XLA keeps caches of its own for GPUs in the same directory.
-fn is_jaxs(name: &str) -> bool {
+fn belongs_to_jax(name: &str) -> bool {
     name.ends_with(PROGRAM_SUFFIX)
         || name.ends_with(LAST_USE_SUFFIX)
         || name.starts_with("xla_gpu_")
         || name == ".lockfile"
 }
 
-/// With their keys, the latest last: if they do not all fit, the node keeps those.
-fn programs_by_last_use(items: &[Item]) -> Vec<(&str, &Item)> {
+/// The programs with their keys, the most recently used last. Of equals, the cache keeps those.
+fn programs_by_last_use(items: &[Item], since: Option<SystemTime>) -> Vec<(&str, &Item)> {
     let ending_in =
         |suffix| items.iter().filter_map(move |item| Some((item.name.strip_suffix(suffix)?, item)));
     let uses: HashMap<_, _> = ending_in(LAST_USE_SUFFIX).collect();
     let mut programs: Vec<_> = ending_in(PROGRAM_SUFFIX).collect();
-    programs.sort_by_key(|&(key, item)| (uses.get(key).unwrap_or(&item).modified, key));
+    let last_use = |key, item: &Item| uses.get(key).and_then(|it| it.modified).or(item.modified);
+    programs.retain(|&(key, item)| last_use(key, item).max(item.modified) >= since);
+    programs.sort_by_key(|&(key, item)| (last_use(key, item), key));
     programs
 }
 
 struct Importer {
     client: Client,
-    place: Place,
+    location: Location,
     origin: String,
     /// No file is unpacked beyond this.
     largest: u64,
+    dry_run: bool,
 }
 
 impl Importer {
-    async fn import(self: Arc<Self>, key: String) -> Result<Outcome> {
-        self.copy(&key).await.or_else(|error| match error.downcast_ref() {
-            Some(Error::InvalidArgument(why) | Error::ResourceExhausted(why)) => {
-                Ok(Outcome::Skipped(why.clone()))
-            }
-            _ => Err(error),
-        })
+    async fn import(self: Arc<Self>, key: String, size: u64) -> Result<Outcome> {
+        Outcome::unless_refused(self.copy(&key, size).await)
     }
 
-    async fn copy(&self, key: &str) -> Result<Outcome> {
+    /// A dry run reads no file, and so goes by its `size`.
+    async fn copy(&self, key: &str, size: u64) -> Result<Outcome> {
         let (name, key) = (format!("{key}{PROGRAM_SUFFIX}"), Key::new(key));
         if self.client.describe(&key).await?.is_some() {
             return Ok(Outcome::AlreadyThere);
+        } else if self.dry_run {
+            return Ok(Outcome::Copied(size));
         }
-        let (file, executable) = (self.place.open(&name).await?, spool()?);
+        let (file, executable) = (self.location.open(&name).await?, spool()?);
         let header = match block_in_place(|| format::unpack(file?, &executable, self.largest)) {
             Ok(header) => header,
             Err(why) => return Ok(Outcome::Skipped(why.to_string())),

@@ -6,12 +6,12 @@
 mod export;
 mod format;
 mod import;
-mod place;
-mod tally;
+mod location;
 
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueHint};
+use tpucache_client::v1::EntryInfo;
 
 pub use self::export::Export;
 pub use self::import::Import;
@@ -32,6 +32,13 @@ mod notes {
     pub const KEY_IN_JOB_DIRECTORY: &str = "jax_directory_key";
 }
 
+/// The directory from which `import` has brought an entry, as its jobs knew it.
+pub fn imported_from(info: &EntryInfo) -> Option<String> {
+    let spellings: Vec<String> =
+        serde_json::from_str(info.notes.get(notes::IMPORTED_FROM)?).ok()?;
+    spellings.into_iter().next()
+}
+
 #[derive(Args)]
 struct Directory {
     /// A path, or gs://…, s3://… or file://… with the store's usual variables
@@ -43,7 +50,7 @@ struct Directory {
 }
 
 impl Directory {
-    /// The ways in which a job may have named it.
+    /// The ways in which a job may have written the directory's path.
     fn spellings(&self) -> Vec<String> {
         if let Some(spelling) = &self.known_as {
             return vec![spelling.clone()];

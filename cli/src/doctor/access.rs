@@ -11,7 +11,7 @@ const TOKEN: Check = Check("token");
 const GIVE_A_TOKEN: &str =
     "set TPUCACHE_TOKEN or TPUCACHE_TOKEN_FILE to a line of the node's --token-file";
 
-/// One finding for each. An address that fails is only a warning while another answers.
+/// One finding for each address. One that fails is only a warning while another answers.
 pub async fn addresses(options: &Options) -> Result<Vec<Finding>> {
     let list = options.addr.clone().map_or_else(default_address, Ok)?;
     let mut addresses: Vec<&str> = list.split(',').map(str::trim).collect();
@@ -19,7 +19,7 @@ pub async fn addresses(options: &Options) -> Result<Vec<Finding>> {
     if let Err(malformed) = Client::new(options.clone()) {
         return Ok(vec![ADDRESS.error(malformed.to_string(), "correct TPUCACHE_ADDR or --addr")]);
     }
-    let answers = join_all(addresses.iter().map(|address| knock(address, options))).await;
+    let answers = join_all(addresses.iter().map(|address| ping(address, options))).await;
     let trouble = if answers.iter().any(Result::is_ok) { Check::warning } else { Check::error };
     let remedy = match options.addr {
         Some(_) => "start the node there, or correct TPUCACHE_ADDR or --addr",
@@ -34,8 +34,8 @@ pub async fn addresses(options: &Options) -> Result<Vec<Finding>> {
     Ok(addresses.into_iter().zip(answers).map(finding).collect())
 }
 
-/// Without the token, whose faults are told apart. Being refused is an answer too.
-async fn knock(address: &str, options: &Options) -> Result<()> {
+/// Whether a node answers, even with a refusal. No token is sent, since that has its own check.
+async fn ping(address: &str, options: &Options) -> Result<()> {
     let mut options = options.clone();
     (options.addr, options.token, options.token_file) = (Some(address.into()), None, None);
     match Client::new(options)?.status().await {
@@ -44,7 +44,7 @@ async fn knock(address: &str, options: &Options) -> Result<()> {
     }
 }
 
-/// For a node that has answered a knock, but will not give its status.
+/// For a node that has answered a ping, but will not give its status.
 pub fn refused(error: Error) -> Finding {
     match error {
         Error::PermissionDenied(why) => TOKEN.error(why, GIVE_A_TOKEN),

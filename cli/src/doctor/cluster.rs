@@ -1,24 +1,34 @@
-//! What a node's status says of the quorum, its disk, the bucket and the versions.
+//! What a node's status says of the quorum, its disk, the clocks, the bucket and the versions.
 
 use tpucache_client::v1::{InactiveWorker, NodeStatus, StatusResponse};
 
 use super::finding::{Check, Finding};
-use crate::output::{count, size};
+use crate::output::{count, duration, size};
 use crate::why::describe_inactive;
 
 const QUORUM: Check = Check("quorum");
 const DISK: Check = Check("disk");
+const CLOCK: Check = Check("clock");
 const BUCKET: Check = Check("bucket");
 const VERSION: Check = Check("version");
 const WORKERS: Check = Check("workers");
 
+/// A smaller difference between clocks could be only the delay of the ping that measured it.
+const SKEW_MS: i64 = 10_000;
 /// A finding names this many nodes, and counts the rest.
 const NAMED: usize = 5;
 
 pub fn check(status: &StatusResponse) -> impl Iterator<Item = Finding> {
-    [Some(quorum(status)), Some(disk(status)), bucket(status), Some(versions(status))]
-        .into_iter()
-        .flatten()
+    [
+        Some(quorum(status)),
+        Some(disk(status)),
+        slow_disks(status),
+        clocks(status),
+        bucket(status),
+        Some(versions(status)),
+    ]
+    .into_iter()
+    .flatten()
 }
 
 fn quorum(status: &StatusResponse) -> Finding {
@@ -33,7 +43,7 @@ fn quorum(status: &StatusResponse) -> Finding {
         return QUORUM.error(
             "the node has not joined a cluster",
             "check that it can reach the nodes of its --join; \
-             to found a cluster, run `tpucache recover` on one node",
+             to found a cluster, give the nodes --bootstrap-expect",
         );
     }
     let Some(NodeStatus { name: leader, .. }) = status.leader() else {
@@ -78,6 +88,34 @@ fn disk(status: &StatusResponse) -> Finding {
     }
 }
 
+fn slow_disks(status: &StatusResponse) -> Option<Finding> {
+    let slow = status.nodes.iter().filter(|node| node.up && node.slow_disk);
+    let slow = Some(names(slow.map(|node| node.name.clone()))).filter(|it| !it.is_empty())?;
+    Some(DISK.warning(
+        format!("writes take over a second each on {slow}"),
+        "see what else uses that disk, or move the node's --data-dir",
+    ))
+}
+
+/// The wrong clock may be the leader's, so each is compared with the median.
+fn clocks(status: &StatusResponse) -> Option<Finding> {
+    let up = status.nodes.iter().filter(|node| node.up);
+    let mut clocks: Vec<_> =
+        up.filter_map(|node| Some((node.clock_ahead_ms?, &node.name))).collect();
+    clocks.sort();
+    let (median, reference) = *clocks.get(clocks.len().checked_sub(1)? / 2)?;
+    let describe = |&(ahead, name): &(i64, &String)| {
+        let (skew, way) = (ahead - median, if ahead > median { "ahead of" } else { "behind" });
+        let span = duration((skew.unsigned_abs() + 500) / 1000);
+        (skew.abs() > SKEW_MS).then(|| format!("{name}'s clock is {span} {way} {reference}'s"))
+    };
+    let skews = Some(names(clocks.iter().filter_map(describe))).filter(|it| !it.is_empty())?;
+    Some(CLOCK.warning(
+        format!("clock skew: {skews}"),
+        "set that clock; nothing expires early, but times are shown wrongly and TLS may fail",
+    ))
+}
+
 fn bucket(status: &StatusResponse) -> Option<Finding> {
     let bucket = status.object_store.as_ref()?;
     Some(match &bucket.problem {
@@ -106,7 +144,7 @@ fn versions(status: &StatusResponse) -> Finding {
     }
 }
 
-/// Of workers that have lately told their node that they run without the cache.
+/// A warning about workers that have lately told their node that they run without the cache.
 pub fn workers(newest_first: &[InactiveWorker]) -> Option<Finding> {
     let latest = describe_inactive(newest_first.first()?);
     Some(WORKERS.warning(

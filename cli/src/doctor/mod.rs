@@ -13,21 +13,25 @@ use serde_json::{Value, json};
 use tpucache_client::{Client, Options};
 
 use self::finding::{Finding, Level};
+use crate::exit_status::FAILURE;
 use crate::output::{self, Form};
-use crate::{FAILURE, progress};
+use crate::progress;
 
 #[derive(Args)]
 #[command(after_help = "\
-Run it as the job runs: with its user, its variables and its Python. Warnings alone exit with 0.
+Run it as the job runs: with its user, its variables and its Python.
 
 Examples:
   tpucache doctor
   tpucache run -- tpucache doctor
-  tpucache doctor --python /opt/venv/bin/python --json")]
+  tpucache doctor --python /opt/venv/bin/python --strict --json")]
 pub struct Doctor {
     /// The job's interpreter [default: python on PATH, or else python3]
     #[arg(long, value_name = "PROGRAM")]
     python: Option<String>,
+    /// Fail on a warning too, and not only on an error
+    #[arg(long)]
+    strict: bool,
     #[command(flatten)]
     form: Form,
 }
@@ -38,7 +42,11 @@ impl Doctor {
         let (node, python) = tokio::join!(check_node(options), python::check(self.python));
         drop(spinner);
         let findings: Vec<Finding> = node?.into_iter().chain(python).collect();
-        let sound = findings.iter().all(|finding| finding.level != Level::Error);
+        let sound = findings.iter().all(|finding| match finding.level {
+            Level::Ok => true,
+            Level::Warning => !self.strict,
+            Level::Error => false,
+        });
         let as_json = findings.iter().map(Finding::as_json);
         self.form.print(
             || json!({ "ok": sound, "findings": as_json.collect::<Value>() }),
@@ -48,7 +56,7 @@ impl Doctor {
     }
 }
 
-/// Stops at the first thing that keeps it from the node's status.
+/// The checks stop early if no address answers, or the node refuses its status.
 async fn check_node(options: Options) -> Result<Vec<Finding>> {
     let mut findings = access::addresses(&options).await?;
     if findings.iter().all(|finding| finding.level != Level::Ok) {

@@ -19,7 +19,7 @@ report = {
 for variable in ("TPUCACHE_DISABLE", "VLLM_DISABLE_COMPILE_CACHE"):
     if os.environ.get(variable, "") not in ("", "0"):
         report["turned_off_by"] = variable
-# Keeps the plugin from telling the node of this process, as of a worker that cannot use it.
+# Otherwise the plugin might report this probe to the node as a worker that cannot use the cache.
 os.environ["TPUCACHE_DISABLE"] = "1"
 
 importing = "tpucache"
@@ -36,7 +36,8 @@ try:
     importing = "tpucache"
     from tpucache.jax._internals import misfit
 
-    report["misfit"] = misfit()
+    if found := misfit():
+        report["misfit"], report["limited"] = str(found), found.limited
 except Exception as error:
     report[importing + "_error"] = "cannot import " + importing + ": " + str(error)
 print(json.dumps(report))

@@ -15,6 +15,7 @@ use super::finding::{Check, Finding};
 const HOOK: Check = Check("jax hook");
 const VERSION: Check = Check("version");
 
+const UPGRADE: &str = "upgrade tpucache, or pin a JAX that it fits";
 const PROBE: &str = include_str!("probe.py");
 /// Importing JAX from a network disk is slow.
 const ANSWER_WITHIN: Duration = Duration::from_secs(60);
@@ -68,12 +69,8 @@ fn hook(report: &Value) -> Finding {
         inactive(&format!("{variable} is set"), &format!("unset {variable}"))
     } else if let Some(error) = text("jax_error") {
         inactive(error, "install JAX there, or name the job's interpreter with --python")
-    } else if let Some(misfit) = text("misfit") {
-        let jax = text("jax").unwrap_or_default();
-        inactive(
-            &format!("the plugin does not fit JAX {jax}: {misfit}"),
-            "upgrade tpucache, or pin a JAX that it fits",
-        )
+    } else if let (Some(misfit), false) = (text("misfit"), report["limited"] == true) {
+        inactive(misfit, UPGRADE)
     } else if report["has_address"] != true {
         inactive(
             "TPUCACHE_ADDR is not set",
@@ -84,6 +81,8 @@ fn hook(report: &Value) -> Finding {
             "Python did not load tpucache_hook.pth",
             "install the wheel into site-packages, or call tpucache.jax.install() in the job",
         )
+    } else if let Some(misfit) = text("misfit") {
+        HOOK.warning(format!("limited in {python}: {misfit}"), UPGRADE)
     } else {
         HOOK.ok(format!("active in {python}, with JAX {}", text("jax").unwrap_or_default()))
     }

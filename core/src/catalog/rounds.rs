@@ -9,11 +9,16 @@ use serde::{Deserialize, Serialize};
 use crate::meeting::Verdict;
 use crate::{RequestId, Time};
 
-/// Ended rounds are kept while their arrivals, and this much for each round, fit in `SEATS`.
-const SEATS_PER_ROUND: usize = 30;
-const SEATS: usize = 100_000;
+// Replicas must agree on these three sizes: change them only with a new protocol version, through
+// `protocol::Rules`.
+
+/// What a round weighs besides its arrivals, counted in arrivals.
+const ROUND_OVERHEAD: usize = 30;
+/// The oldest ended rounds are forgotten once all of them together weigh more than this.
+const MOST_ARRIVALS: usize = 100_000;
 /// Past this, the oldest verdicts become "unknown" while their rounds are still remembered.
 const VERDICT_BYTES: usize = 8 << 20;
+
 /// How far the clocks of two leaders are trusted to agree.
 const CLOCK_SKEW: Duration = Duration::from_secs(1);
 
@@ -35,8 +40,8 @@ impl Round {
         self.verdict.as_ref().map_or(0, Verdict::weight)
     }
 
-    fn seats(&self) -> usize {
-        self.arrivals.len() + SEATS_PER_ROUND
+    fn weight(&self) -> usize {
+        self.arrivals.len() + ROUND_OVERHEAD
     }
 }
 
@@ -46,7 +51,7 @@ pub struct Rounds {
     by_arrival: HashMap<RequestId, (RequestId, u32)>,
     /// Oldest first.
     ended: VecDeque<(RequestId, Time)>,
-    seats: usize,
+    weight: usize,
     verdict_bytes: usize,
     /// When the newest round that has been forgotten ended.
     horizon: Option<Time>,
@@ -93,7 +98,7 @@ impl Rounds {
         let Some(round) = self.rounds.get_mut(&id).filter(|round| round.verdict.is_none()) else {
             return;
         };
-        self.seats += round.seats();
+        self.weight += round.weight();
         self.verdict_bytes += verdict.weight();
         round.verdict = Some(verdict);
         self.ended.push_back((id, at));
@@ -105,14 +110,14 @@ impl Rounds {
     }
 
     fn trim(&mut self) {
-        while self.seats > SEATS
+        while self.weight > MOST_ARRIVALS
             && let Some((id, at)) = self.ended.pop_front()
             && let Some(round) = self.rounds.remove(&id)
         {
             for arrival in round.arrivals.iter() {
                 self.by_arrival.remove(arrival);
             }
-            self.seats -= round.seats();
+            self.weight -= round.weight();
             self.verdict_bytes -= round.verdict_weight();
             self.horizon = self.horizon.max(Some(at));
         }

@@ -8,46 +8,47 @@ use super::holdings::Holdings;
 use super::roster::Roster;
 use super::spread::{Origin, Spread};
 use crate::tally::Tally;
-use crate::{Member, NodeId, Slot};
+use crate::{BlobId, Member, NodeId};
 
+/// The added cost of a source in another failure domain.
 const OTHER_DOMAIN: u64 = 4;
 /// How deep a chain grows before it forks, where there are too many hosts for chains alone.
 const FORK_AFTER: u64 = 16;
 
 /// Who is up, and who holds what.
 #[derive(Clone, Copy)]
-pub(super) struct Scene<'a> {
+pub(super) struct View<'a> {
     pub roster: &'a Roster,
     pub holdings: &'a Holdings,
     /// Whether every download is known, so that a cycle would be seen.
     pub all_known: bool,
 }
 
-pub(super) struct Choice<'a, 'scene> {
-    pub slot: Slot,
+pub(super) struct Choice<'a, 'view> {
+    pub blob_id: BlobId,
     pub spread: &'a Spread,
     pub node: NodeId,
     pub avoid: &'a [NodeId],
     pub readers: &'a Tally<NodeId>,
-    pub scene: Scene<'scene>,
+    pub view: View<'view>,
 }
 
 struct Candidate {
     node: NodeId,
     /// Hops from a whole copy.
     depth: u64,
-    /// How many it has.
+    /// The chunks that the node has so far.
     chunks: u64,
 }
 
-impl<'scene> Choice<'_, 'scene> {
+impl<'view> Choice<'_, 'view> {
     /// The source, and the depth that the download has behind it.
-    pub fn best(&self) -> Option<(&'scene Member, u64)> {
-        let Choice { spread, scene: Scene { roster, .. }, .. } = *self;
+    pub fn best(&self) -> Option<(&'view Member, u64)> {
+        let Choice { spread, view: View { roster, .. }, .. } = *self;
         let whole = self.whole_copies();
         let (fork, idle) = (self.cost_of_a_fork(whole.len()), self.idle_readers());
         let has = spread.of(self.node).map_or(0, |download| download.chunks);
-        let domain = roster.seat(self.node).map(|seat| &seat.member.failure_domain);
+        let domain = roster.get(self.node).map(|known| &known.member.failure_domain);
         let cost = |(member, it): &(&Member, Candidate)| {
             let sharing = match (self.readers.get(it.node) - idle.get(it.node)) as u64 {
                 0 => 0,
@@ -60,13 +61,13 @@ impl<'scene> Choice<'_, 'scene> {
         let forwarders = self.forwarders(!whole.is_empty());
         (whole.into_iter().chain(forwarders))
             .filter(|it| !self.avoid.contains(&it.node))
-            .filter_map(|it| Some((&roster.seat(it.node)?.member, it)))
+            .filter_map(|it| Some((&roster.get(it.node)?.member, it)))
             .min_by_key(cost)
             .map(|(member, it)| (member, it.depth + 1))
     }
 
     fn whole_copies(&self) -> Vec<Candidate> {
-        let holders = self.scene.holdings.holders(self.slot).iter().copied();
+        let holders = self.view.holdings.holders(self.blob_id).iter().copied();
         let others = holders.chain(self.spread.from(Origin::Done)).filter(|&it| it != self.node);
         others.map(|node| Candidate { node, depth: 0, chunks: self.spread.chunks }).collect()
     }
@@ -78,12 +79,12 @@ impl<'scene> Choice<'_, 'scene> {
             true => spread.chunks > 1,
             false => spread.from(Origin::Bucket).any(|other| other != node),
         };
-        if !is_worthwhile || !self.scene.all_known {
+        if !is_worthwhile || !self.view.all_known {
             return Vec::new();
         }
         let fed = spread.fed_by(node);
         (spread.downloads.iter().filter(|it| it.origin != Origin::Done))
-            .map(|it| Candidate { node: it.ticket.node, depth: it.depth, chunks: it.chunks })
+            .map(|it| Candidate { node: it.ask_id.node, depth: it.depth, chunks: it.chunks })
             .filter(|it| it.node != node && !fed.contains(&it.node))
             .collect()
     }
@@ -91,7 +92,7 @@ impl<'scene> Choice<'_, 'scene> {
     /// A second reader halves a link for all of the blob. Chains do better than that while they
     /// have fewer hosts than the blob has chunks.
     fn cost_of_a_fork(&self, chains: usize) -> u64 {
-        let (hosts, chunks) = (self.scene.roster.staying().count() as u64, self.spread.chunks);
+        let (hosts, chunks) = (self.view.roster.staying().count() as u64, self.spread.chunks);
         if hosts <= chunks * chains.max(1) as u64 { chunks } else { FORK_AFTER.min(chunks) }
     }
 

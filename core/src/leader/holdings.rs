@@ -3,91 +3,116 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::LazyLock;
 
-use super::Step;
-use crate::uplink::Down;
-use crate::{Member, NodeId, Slot, Slots};
+use super::roster::Roster;
+use crate::eviction::Role;
+use crate::{BlobId, BlobIds, Member, NodeId};
 
 #[derive(Default)]
 pub(super) struct Holdings {
-    /// The first holder keeps the blob, and the others' copies are spare. If each judged by the
-    /// count alone, two holders could evict the last two copies at once.
-    holders: HashMap<Slot, Vec<NodeId>>,
-    shelves: BTreeMap<NodeId, Shelf>,
-    /// Nodes whose spare copies have changed since they were told.
-    untold: BTreeSet<NodeId>,
+    holders: HashMap<BlobId, Vec<NodeId>>,
+    by_node: BTreeMap<NodeId, BlobIds>,
+    /// Copies that are kept only until another node has taken them.
+    parting: BTreeSet<(NodeId, BlobId)>,
 }
 
+/// How well the lasting copies of one blob protect it.
 #[derive(Default)]
-struct Shelf {
-    stable: bool,
-    held: Slots,
-    spare: Slots,
+pub(super) struct Cover<'a> {
+    pub copies: usize,
+    on_stable_nodes: usize,
+    by_domain: BTreeMap<&'a str, usize>,
 }
 
 impl Holdings {
-    pub fn holders(&self, slot: Slot) -> &[NodeId] {
-        self.holders.get(&slot).map_or(&[], Vec::as_slice)
+    pub fn holders(&self, blob_id: BlobId) -> &[NodeId] {
+        self.holders.get(&blob_id).map_or(&[], Vec::as_slice)
     }
 
-    pub fn of(&self, node: NodeId) -> &Slots {
-        static NONE: LazyLock<Slots> = LazyLock::new(Slots::new);
-        self.shelves.get(&node).map_or(&NONE, |shelf| &shelf.held)
+    pub fn of(&self, node: NodeId) -> &BlobIds {
+        static NONE: LazyLock<BlobIds> = LazyLock::new(BlobIds::new);
+        self.by_node.get(&node).unwrap_or(&NONE)
     }
 
-    /// The blobs of which this node's copy is not a spare one.
-    pub fn kept_by(&self, node: NodeId) -> Slots {
-        self.shelves.get(&node).map(|shelf| &shelf.held - &shelf.spare).unwrap_or_default()
+    /// The holders of a blob that are not about to stop, or to evict it.
+    pub fn lasting<'a>(
+        &self,
+        blob_id: BlobId,
+        roster: &'a Roster,
+    ) -> impl Iterator<Item = &'a Member> {
+        let holders = self.holders(blob_id).iter();
+        holders.filter_map(move |&node| self.if_lasting(node, blob_id, roster))
     }
 
-    pub fn gain(&mut self, member: &Member, slot: Slot) {
-        let shelf = self.shelves.entry(member.id).or_default();
-        shelf.stable = member.stable;
-        if !shelf.held.insert(slot) {
+    pub fn if_lasting<'a>(
+        &self,
+        holder: NodeId,
+        blob_id: BlobId,
+        roster: &'a Roster,
+    ) -> Option<&'a Member> {
+        let state = roster.get(holder).filter(|state| !state.is_leaving())?;
+        (!self.parting.contains(&(holder, blob_id))).then_some(&state.member)
+    }
+
+    pub fn cover<'a>(&self, blob_id: BlobId, roster: &'a Roster) -> Cover<'a> {
+        let mut cover = Cover::default();
+        for holder in self.lasting(blob_id, roster) {
+            cover.copies += 1;
+            cover.on_stable_nodes += usize::from(holder.stable);
+            *cover.by_domain.entry(&holder.failure_domain).or_default() += 1;
+        }
+        cover
+    }
+
+    pub fn gain(&mut self, node: NodeId, blob_id: BlobId) {
+        if self.by_node.entry(node).or_default().insert(blob_id) {
+            self.holders.entry(blob_id).or_default().push(node);
+        }
+    }
+
+    pub fn set_parting(&mut self, node: NodeId, blob_id: BlobId, is_parting: bool) {
+        match is_parting {
+            true => self.parting.insert((node, blob_id)),
+            false => self.parting.remove(&(node, blob_id)),
+        };
+    }
+
+    pub fn lose(&mut self, node: NodeId, blob_id: BlobId) {
+        if !self.by_node.get_mut(&node).is_some_and(|held| held.remove(blob_id)) {
             return;
         }
-        let holders = self.holders.entry(slot).or_default();
-        holders.push(member.id);
-        let newest = holders.len() - 1;
-        if member.stable && !self.shelves[&holders[0]].stable {
-            holders.swap(0, newest);
-        }
-        if let [_, .., spare] = holders[..] {
-            self.change_spares(spare, |slots| slots.insert(slot));
-        }
-    }
-
-    pub fn lose(&mut self, node: NodeId, slot: Slot) {
-        if !self.shelves.get_mut(&node).is_some_and(|shelf| shelf.held.remove(slot)) {
-            return;
-        }
-        self.change_spares(node, |slots| slots.remove(slot));
+        self.parting.remove(&(node, blob_id));
         if self.of(node).is_empty() {
-            self.shelves.remove(&node);
+            self.by_node.remove(&node);
         }
-        let holders = self.holders.entry(slot).or_default();
+        let holders = self.holders.entry(blob_id).or_default();
         holders.retain(|&holder| holder != node);
-        match holders.first() {
-            Some(&keeper) => self.change_spares(keeper, |slots| slots.remove(slot)),
-            None => drop(self.holders.remove(&slot)),
+        if holders.is_empty() {
+            self.holders.remove(&blob_id);
         }
     }
+}
 
-    /// The blob has left the catalog.
-    pub fn forget(&mut self, slot: Slot) {
-        self.holders(slot).to_vec().into_iter().for_each(|node| self.lose(node, slot));
+impl Cover<'_> {
+    /// Whether all the copies are in this node's failure domain.
+    pub fn is_all_beside(&self, member: &Member) -> bool {
+        self.by_domain.keys().eq([&&*member.failure_domain])
     }
 
-    /// Tells nodes which of their blobs to evict first.
-    pub fn announce_spares(&mut self, step: &mut Step) {
-        for node in std::mem::take(&mut self.untold) {
-            let spare = self.shelves.get(&node).map(|shelf| shelf.spare.clone());
-            step.send(node, Down::Spare(spare.unwrap_or_default()));
-        }
-    }
-
-    fn change_spares(&mut self, node: NodeId, change: impl FnOnce(&mut Slots) -> bool) {
-        if self.shelves.get_mut(&node).is_some_and(|shelf| change(&mut shelf.spare)) {
-            self.untold.insert(node);
+    /// The role of a copy on this node. `is_counted` says whether that is among the lasting ones.
+    pub fn role_on(&self, member: &Member, is_counted: bool) -> Role {
+        let own = usize::from(is_counted);
+        let beside = self.by_domain.get(&*member.failure_domain).copied().unwrap_or_default();
+        let could_vanish_together = match self.copies - own {
+            0 => return Role::Last,
+            1 => true,
+            _ => beside == own && self.by_domain.len() - own == 1,
+        };
+        let other_is_stable = self.on_stable_nodes > own * usize::from(member.stable);
+        match (could_vanish_together, other_is_stable) {
+            (true, false) => Role::Anchor,
+            (true, true) => Role::Backup,
+            (false, false) if member.stable => Role::Backup,
+            (false, _) => Role::Spare,
         }
     }
 }

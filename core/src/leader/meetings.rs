@@ -7,38 +7,38 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::Step;
 use super::group::Group;
-use super::leases::Ending;
+use super::leases::Withdrawal;
 use super::roster::Roster;
+use super::step::Step;
 use crate::catalog::{Command, Round};
 use crate::meeting::{Arrival, Attendance, Kind, Stage, Verdict};
+use crate::sharing::Bound;
 use crate::uplink::Answer;
-use crate::{Error, NodeId, RequestId, Result, Ticket, Time};
+use crate::{AskId, Error, InTeam, NodeId, RequestId, Result, Scope, Time, limits};
 
 /// How long a round waits for a member whose node or leader was lost to come back.
 const PATIENCE: Duration = Duration::from_secs(8);
-/// Waiters hear that they still wait this often. If there are more than a crowd, they take turns.
+/// How often a member is told that its group still gathers. Past `CROWD` members, they take turns.
 const REASSURE_EVERY: Duration = Duration::from_secs(1);
 const CROWD: usize = 2048;
-/// The values of all gathering groups together.
+/// The limit on the values of all gathering groups together.
 const MOST_BYTES: u64 = 512 << 20;
-const GROUPS_IN_OVERVIEW: usize = 100;
 
 pub(super) struct Meetings {
-    groups: BTreeMap<String, Group>,
+    groups: BTreeMap<InTeam<String>, Group>,
     bytes: u64,
     /// The node through which each member is to be answered.
-    guests: HashMap<RequestId, NodeId>,
-    places: HashMap<RequestId, Place>,
+    routes: HashMap<RequestId, NodeId>,
+    phases: HashMap<RequestId, Phase>,
     runs: BTreeMap<RequestId, Run>,
     reassured: Time,
     reassurances: usize,
 }
 
 /// Where an arrival is until the catalog has it.
-enum Place {
-    Seated { group: String, place: u64 },
+enum Phase {
+    Gathering { group: InTeam<String>, place: u64 },
     Closing,
     GivingUp(Box<Attendance>),
 }
@@ -46,7 +46,7 @@ enum Place {
 /// A round that waits for its function.
 struct Run {
     runner: RequestId,
-    /// A new leader gathers them again from the replays.
+    /// The members' values. They are not in the log, so a new leader gathers them from the replays.
     values: Vec<Option<Bytes>>,
     unknown_values: usize,
     state: RunState,
@@ -71,23 +71,23 @@ impl Meetings {
         Meetings {
             groups: BTreeMap::new(),
             bytes: 0,
-            guests: HashMap::new(),
-            places: HashMap::new(),
+            routes: HashMap::new(),
+            phases: HashMap::new(),
             runs: runs.collect(),
             reassured: step.now,
             reassurances: 0,
         }
     }
 
-    pub fn arrive(&mut self, ticket: Ticket, arrival: Arrival, roster: &Roster, step: &mut Step) {
+    pub fn arrive(&mut self, ask_id: AskId, arrival: Arrival, roster: &Roster, step: &mut Step) {
         let rounds = step.catalog.rounds();
-        self.guests.insert(ticket.id, ticket.node);
-        if let Some((round, place)) = rounds.of_arrival(ticket.id) {
+        self.routes.insert(ask_id.id, ask_id.node);
+        if let Some((round, place)) = rounds.of_arrival(ask_id.id) {
             return self.rejoin(round, place, arrival, step);
         }
-        let place = match self.places.get(&ticket.id) {
-            Some(Place::Closing | Place::GivingUp(_)) => return,
-            Some(&Place::Seated { place, .. }) => place,
+        let place = match self.phases.get(&ask_id.id) {
+            Some(Phase::Closing | Phase::GivingUp(_)) => return,
+            Some(&Phase::Gathering { place, .. }) => place,
             None => {
                 let has_run = matches!(arrival.stage, Stage::Running | Stage::Ran(_));
                 if has_run
@@ -95,24 +95,25 @@ impl Meetings {
                         .out_of_touch
                         .is_some_and(|span| rounds.may_have_forgotten(span, step.now))
                 {
-                    return self.dismiss(ticket.id, Answer::Met(Verdict::unknown()), step);
+                    return self.dismiss(ask_id.id, Answer::Met(Verdict::unknown()), step);
                 }
-                match self.seat(ticket, &arrival, step.now) {
+                match self.admit(ask_id, &arrival, step) {
                     Ok(place) => place,
-                    Err(error) => return self.dismiss(ticket.id, Answer::Refused(error), step),
+                    Err(error) => return self.dismiss(ask_id.id, Answer::Refused(error), step),
                 }
             }
         };
-        let Some(group) = self.groups.get_mut(&arrival.name) else { return };
-        group.move_seat(place, ticket);
+        let name = arrival.group();
+        let Some(group) = self.groups.get_mut(&name) else { return };
+        group.reroute(place, ask_id);
         if group.is_full() {
-            self.close(&arrival.name, ticket.id, step);
+            self.close(&name, ask_id.id, step);
         } else if arrival.stage == Stage::GivingUp {
-            let attendance = group.attendance(&arrival.name, Some(place), |node| roster.name(node));
-            self.vacate(&arrival.name, place, true);
-            self.places.insert(ticket.id, Place::GivingUp(attendance.into()));
+            let attendance = group.attendance(&name, Some(place), |node| roster.name(node));
+            self.vacate(&name, place, true);
+            self.phases.insert(ask_id.id, Phase::GivingUp(attendance.into()));
             let round = Round {
-                arrivals: [ticket.id].into(),
+                arrivals: [ask_id.id].into(),
                 runner: None,
                 verdict: Some(Verdict::GaveUp),
             };
@@ -120,20 +121,22 @@ impl Meetings {
         }
     }
 
-    pub fn withdraw(&mut self, ticket: Ticket, ending: Ending, step: &mut Step) {
-        if self.guests.get(&ticket.id) != Some(&ticket.node) {
+    pub fn withdraw(&mut self, ask_id: AskId, withdrawal: Withdrawal, step: &mut Step) {
+        if self.routes.get(&ask_id.id) != Some(&ask_id.node) {
             return;
         }
-        self.guests.remove(&ticket.id);
-        if let Some(Place::Seated { group, place }) = self.places.get(&ticket.id) {
+        self.routes.remove(&ask_id.id);
+        if let Some(Phase::Gathering { group, place }) = self.phases.get(&ask_id.id) {
             self.vacate(&group.clone(), *place, false);
-            self.places.remove(&ticket.id);
+            self.phases.remove(&ask_id.id);
         } else if let Some((&round, run)) =
-            self.runs.iter_mut().find(|(_, run)| run.runner == ticket.id)
+            self.runs.iter_mut().find(|(_, run)| run.runner == ask_id.id)
         {
-            match ending {
-                Ending::NodeLost => run.stall(step.now),
-                Ending::Died | Ending::Released => run.end(round, runner_died(), step),
+            match withdrawal {
+                Withdrawal::NodeLost => run.stall(step.now),
+                Withdrawal::Died | Withdrawal::Released | Withdrawal::Stalled => {
+                    run.end(round, runner_died(), step)
+                }
             }
         }
     }
@@ -142,8 +145,8 @@ impl Meetings {
     pub fn progressed(&mut self, id: RequestId, step: &mut Step) {
         let Some((round, _)) = step.catalog.rounds().of_arrival(id) else { return };
         for &arrival in round.arrivals.iter() {
-            let answer = match (self.places.remove(&arrival), &round.verdict) {
-                (Some(Place::GivingUp(attendance)), _) => {
+            let answer = match (self.phases.remove(&arrival), &round.verdict) {
+                (Some(Phase::GivingUp(attendance)), _) => {
                     Answer::Refused(Error::RendezvousTimeout(*attendance))
                 }
                 (_, Some(verdict)) => Answer::Met(verdict.clone()),
@@ -161,7 +164,7 @@ impl Meetings {
     pub fn tick(&mut self, step: &mut Step) {
         for (&round, run) in &mut self.runs {
             if matches!(run.state, RunState::Stalled { until } if until <= step.now) {
-                let verdict = match self.guests.contains_key(&run.runner) {
+                let verdict = match self.routes.contains_key(&run.runner) {
                     true => Verdict::Failed(
                         "a member was lost with its value before the function ran".into(),
                     ),
@@ -172,52 +175,53 @@ impl Meetings {
         }
         if step.now.since(self.reassured) >= REASSURE_EVERY {
             (self.reassured, self.reassurances) = (step.now, self.reassurances + 1);
-            let crowds = 1 + self.places.len() / CROWD;
-            let is_due = |ticket: &Ticket| {
-                (usize::from(ticket.id.0[15]) + self.reassurances).is_multiple_of(crowds)
+            let crowds = 1 + self.phases.len() / CROWD;
+            let is_due = |ask_id: &AskId| {
+                (usize::from(ask_id.id.0[15]) + self.reassurances).is_multiple_of(crowds)
             };
-            let waiters = self.groups.values().flat_map(Group::tickets).filter(is_due);
-            waiters.for_each(|ticket| step.answer(ticket, Answer::Waiting));
+            let waiters = self.groups.values().flat_map(Group::ask_ids).filter(is_due);
+            waiters.for_each(|ask_id| step.answer(ask_id, Answer::Waiting));
         }
     }
 
-    pub fn attendance(&self, name: &str, roster: &Roster) -> Option<Attendance> {
+    pub fn attendance(&self, name: &InTeam<String>, roster: &Roster) -> Option<Attendance> {
         Some(self.groups.get(name)?.attendance(name, None, |node| roster.name(node)))
     }
 
-    pub fn longest_waiting(&self, roster: &Roster, now: Time) -> Vec<Attendance> {
-        let mut groups: Vec<_> = self.groups.iter().collect();
+    pub fn longest_waiting(&self, scope: Scope, roster: &Roster, now: Time) -> Vec<Attendance> {
+        let mut groups = Vec::from_iter(self.groups.iter().filter(|(it, _)| scope.covers(it.team)));
         groups.sort_by_key(|(_, group)| group.opened);
-        groups
-            .iter()
-            .take(GROUPS_IN_OVERVIEW)
-            .filter_map(|(name, group)| {
-                Some(Attendance {
-                    waited: now.since(group.opened),
-                    ..self.attendance(name, roster)?
-                })
-            })
-            .collect()
+        let describe = |(name, group): (_, &Group)| Attendance {
+            waited: now.since(group.opened),
+            ..group.present(name, |node| roster.name(node))
+        };
+        groups.into_iter().take(limits::LISTED).map(describe).collect()
     }
 
-    fn seat(&mut self, ticket: Ticket, arrival: &Arrival, now: Time) -> Result<u64> {
+    fn admit(&mut self, ask_id: AskId, arrival: &Arrival, step: &Step) -> Result<u64> {
         arrival.check()?;
-        let bytes = self.bytes + arrival.value.len() as u64;
-        if bytes > MOST_BYTES {
+        let (now, more) = (step.now, arrival.value.len() as u64);
+        let own = || {
+            let from_first = self.groups.range(arrival.team.own(String::new())..);
+            let groups = from_first.take_while(|(name, _)| name.team == arrival.team);
+            more + groups.map(|(_, group)| group.bytes()).sum::<u64>()
+        };
+        let bytes = self.bytes + more;
+        if !Bound(MOST_BYTES).allows(bytes, own, step.catalog.shares()) {
             let why = format!(
                 "the values of all gathering groups are at their limit of {MOST_BYTES} bytes"
             );
             return Err(Error::ResourceExhausted(why));
         }
-        let group =
-            self.groups.entry(arrival.name.clone()).or_insert_with(|| Group::new(arrival, now));
-        let place = group.admit(ticket, arrival)?;
+        let group = self.groups.entry(arrival.group()).or_insert_with(|| Group::new(arrival, now));
+        let place = group.admit(ask_id, arrival)?;
+        group.opened = group.opened.min(now.before(arrival.waited));
         self.bytes = bytes;
-        self.places.insert(ticket.id, Place::Seated { group: arrival.name.clone(), place });
+        self.phases.insert(ask_id.id, Phase::Gathering { group: arrival.group(), place });
         Ok(place)
     }
 
-    fn vacate(&mut self, name: &str, place: u64, giving_up: bool) {
+    fn vacate(&mut self, name: &InTeam<String>, place: u64, giving_up: bool) {
         let Some(group) = self.groups.get_mut(name) else { return };
         self.bytes -= group.bytes();
         group.vacate(place, giving_up);
@@ -228,12 +232,12 @@ impl Meetings {
     }
 
     /// The last to arrive runs the function, as the one most likely to be alive.
-    fn close(&mut self, name: &str, last: RequestId, step: &mut Step) {
+    fn close(&mut self, name: &InTeam<String>, last: RequestId, step: &mut Step) {
         let Some(group) = self.groups.remove(name) else { return };
         self.bytes -= group.bytes();
         let kind = group.kind;
         let (arrivals, values) = group.close();
-        self.places.extend(arrivals.iter().map(|&arrival| (arrival, Place::Closing)));
+        self.phases.extend(arrivals.iter().map(|&arrival| (arrival, Phase::Closing)));
         let mut round = Round { arrivals: arrivals.into(), runner: None, verdict: None };
         match kind {
             Kind::Barrier => round.verdict = Some(Verdict::Passed(Bytes::new())),
@@ -263,7 +267,7 @@ impl Meetings {
             match arrival.stage {
                 Stage::Ran(verdict) => run.end(round.id(), verdict, step),
                 Stage::Running => run.state = RunState::Running,
-                // The values may not have reached it. If they did, it ignores them this time.
+                // The values may not have reached the runner, which ignores them if they did.
                 Stage::Waiting | Stage::GivingUp => run.stall(step.now),
             }
         }
@@ -275,17 +279,17 @@ impl Meetings {
         if let Some(run) = self.runs.get_mut(&round)
             && matches!(run.state, RunState::Stalled { .. })
             && run.unknown_values == 0
-            && let Some(&node) = self.guests.get(&run.runner)
+            && let Some(&node) = self.routes.get(&run.runner)
         {
             run.state = RunState::Running;
             let values = run.values.iter().flatten().cloned().collect();
-            step.answer(Ticket { node, id: run.runner }, Answer::Run(values));
+            step.answer(AskId { node, id: run.runner }, Answer::Run(values));
         }
     }
 
     fn dismiss(&mut self, id: RequestId, answer: Answer, step: &mut Step) {
-        if let Some(node) = self.guests.remove(&id) {
-            step.answer(Ticket { node, id }, answer);
+        if let Some(node) = self.routes.remove(&id) {
+            step.answer(AskId { node, id }, answer);
         }
     }
 }

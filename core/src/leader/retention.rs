@@ -3,28 +3,33 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::Step;
 use super::roster::Roster;
+use super::step::Step;
 use crate::catalog::{Command, Listing};
-use crate::uplink::PING_EVERY;
-use crate::{NodeId, Slot, Slots, Time, Uid};
+use crate::interest::{grain, with_delays};
+use crate::{BlobId, BlobIds, NodeId, Time, Uid};
 
-/// An entry's last use is recorded no more often than this, or than ten times in its life.
-const COARSEST: Duration = Duration::from_secs(600);
+/// An idle leader commits a heartbeat this often, so that a restart loses little of the cluster's
+/// age.
+const RECORD_AGE_EVERY: Duration = Duration::from_secs(60);
 const SWEEP_EVERY: Duration = Duration::from_secs(2);
-/// Entries in one command.
+/// The most entries in one command.
 const BATCH: usize = 16_384;
 
 pub(super) struct Retention {
     time_to_live: Option<Duration>,
     /// Entries whose use is yet to be recorded.
     used: BTreeSet<Uid>,
-    /// Blobs that no linked node holds, and those of them that were so at the last sweep too.
-    unheld: Slots,
-    doomed: Slots,
+    /// Blobs that no linked node holds.
+    unheld: BlobIds,
+    /// Unheld blobs that no absent node could bring back. A blob must be lost at two sweeps in a
+    /// row before its entries are abandoned.
+    lost_at_last_sweep: BlobIds,
     /// What each node that is not linked may bring back. `None` is anything.
-    away: BTreeMap<NodeId, Option<Slots>>,
+    away: BTreeMap<NodeId, Option<BlobIds>>,
     swept: Time,
+    /// No entry can be overdue before this.
+    next_expiry: Time,
 }
 
 impl Retention {
@@ -32,34 +37,37 @@ impl Retention {
         Retention {
             time_to_live,
             used: BTreeSet::new(),
-            unheld: step.catalog.blobs().iter().map(|(slot, _)| slot).collect(),
-            doomed: Slots::new(),
-            away: roster.seats().map(|seat| (seat.member.id, None)).collect(),
+            unheld: step.catalog.blobs().iter().map(|(blob_id, _)| blob_id).collect(),
+            lost_at_last_sweep: BlobIds::new(),
+            away: roster.nodes().map(|node| (node.member.id, None)).collect(),
             swept: step.now,
+            next_expiry: step.now,
         }
     }
 
     pub fn used(&mut self, uids: Vec<Uid>, step: &Step) {
-        let grain = self.grain();
-        let stale = |listing: &Listing| step.now.since(listing.used) >= grain;
+        let grain = grain(self.time_to_live);
+        let stale = |listing: &Listing| {
+            listing.adopted || step.catalog.unused_for(listing, step.now) >= grain
+        };
         let entries = step.catalog.entries();
         self.used.extend(uids.into_iter().filter(|&uid| entries.listing(uid).is_some_and(stale)));
     }
 
-    pub fn unheld(&mut self, slot: Slot) {
-        self.unheld.insert(slot);
+    pub fn unheld(&mut self, blob_id: BlobId) {
+        self.unheld.insert(blob_id);
     }
 
     /// A node holds the blob, or it has left the catalog.
-    pub fn settled(&mut self, slot: Slot) {
-        self.unheld.remove(slot);
-        self.doomed.remove(slot);
+    pub fn clear_unheld(&mut self, blob_id: BlobId) {
+        self.unheld.remove(blob_id);
+        self.lost_at_last_sweep.remove(blob_id);
     }
 
     /// A node that is not linked has these blobs.
-    pub fn away_with(&mut self, node: NodeId, slots: &Slots) {
-        if let Some(held) = self.away.entry(node).or_insert(Some(Slots::new())) {
-            *held |= slots;
+    pub fn away_with(&mut self, node: NodeId, blob_ids: &BlobIds) {
+        if let Some(held) = self.away.entry(node).or_insert(Some(BlobIds::new())) {
+            *held |= blob_ids;
         }
     }
 
@@ -69,9 +77,7 @@ impl Retention {
 
     pub fn tick(&mut self, roster: &Roster, step: &mut Step) {
         // Uses go first, so that an entry which has just been used does not expire.
-        for batch in Vec::from_iter(std::mem::take(&mut self.used)).chunks(BATCH) {
-            step.propose(None, Command::Touch(batch.to_vec()));
-        }
+        self.record_uses(step);
         if step.now.since(self.swept) >= SWEEP_EVERY {
             self.swept = step.now;
             self.expire(step);
@@ -79,19 +85,36 @@ impl Retention {
         }
     }
 
-    fn grain(&self) -> Duration {
-        self.time_to_live.map_or(COARSEST, |span| COARSEST.min(span / 10))
+    pub fn record_uses(&mut self, step: &mut Step) {
+        for batch in Vec::from_iter(std::mem::take(&mut self.used)).chunks(BATCH) {
+            step.propose(None, Command::Touch(batch.to_vec()));
+        }
     }
 
-    fn expire(&self, step: &mut Step) {
-        let Some(span) = self.time_to_live else { return };
-        // The true last use may be later than the recorded one, and may not be reported yet.
-        let span = span.saturating_add(self.grain() + PING_EVERY);
-        let unused = step.catalog.entries().by_use();
-        let expired: Vec<(Time, Uid)> =
-            unused.take_while(|&(used, _)| step.now.since(used) > span).take(BATCH).collect();
+    pub fn overdue(&mut self, step: &Step) -> Vec<(Time, Uid)> {
+        let Some(span) = self.time_to_live.filter(|_| step.now >= self.next_expiry) else {
+            return Vec::new();
+        };
+        let (span, mut longest, mut overdue) = (with_delays(span), Duration::ZERO, Vec::new());
+        for listing in step.catalog.entries().iter().filter(|listing| !listing.pinned) {
+            let unused_for = step.catalog.unused_for(listing, step.now);
+            longest = longest.max(unused_for);
+            overdue.extend((unused_for > span).then_some((listing.used, listing.entry.uid)));
+        }
+        self.next_expiry = step.now + span.saturating_sub(longest);
+        overdue.sort();
+        overdue
+    }
+
+    fn expire(&mut self, step: &mut Step) {
+        let has_bucket = step.catalog.backlog().url().is_some();
+        let mut expired = if has_bucket { Vec::new() } else { self.overdue(step) };
+        expired.truncate(BATCH);
+        let quiet_for = step.now.since(step.catalog.changed());
         if !expired.is_empty() {
             step.propose(None, Command::Expire(expired));
+        } else if quiet_for >= RECORD_AGE_EVERY {
+            step.propose(None, Command::HEARTBEAT);
         }
     }
 
@@ -102,21 +125,21 @@ impl Retention {
             .values()
             .try_fold(self.unheld.clone(), |lost, held| held.as_ref().map(|held| lost - held));
         let lost = lost.unwrap_or_default();
-        let due = &lost & &self.doomed;
-        self.doomed = lost;
+        let due = &lost & &self.lost_at_last_sweep;
+        self.lost_at_last_sweep = lost;
         if due.is_empty() {
             return;
         }
         let catalog = step.catalog;
         let is_lost = |listing: &&Listing| {
             listing.entry.blobs().any(|blob| {
-                catalog.blobs().slot(blob.digest).is_some_and(|slot| due.contains(slot))
+                catalog.blobs().id_of(blob.digest).is_some_and(|blob_id| due.contains(blob_id))
                     && !catalog.backlog().is_saved(blob.digest)
             })
         };
         let lost = catalog.entries().iter().filter(|listing| !listing.pinned).filter(is_lost);
         let uids = BTreeSet::from_iter(lost.map(|listing| listing.entry.uid));
-        // What is left of them is pinned or in the bucket, and comes up again if that changes.
+        // A blob that outlives this is pinned or in the bucket, and is noted again if that changes.
         self.unheld -= due;
         for batch in Vec::from_iter(uids).chunks(BATCH) {
             step.propose(None, Command::Abandon(batch.to_vec()));

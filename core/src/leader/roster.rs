@@ -3,23 +3,31 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::Step;
+use super::step::Step;
 use crate::contacts::{Contact, Contacts};
-use crate::uplink::{Down, Lookups};
+use crate::eviction::Prices;
+use crate::uplink::{Down, Health, Lookups};
 use crate::{Error, Member, NodeId, Result, Time, limits};
 
 /// A voter may lead next, so it hears of every node. A mirror hears of the voters and of this
 /// many others: enough to find survivors, without a list of all for each of all.
 const NEIGHBOURS: usize = 32;
 
-pub(super) struct Seat {
+pub(super) struct NodeState {
     pub member: Member,
     presence: Presence,
     /// Free bytes in its store, as last reported.
     pub room: u64,
+    /// What more room would cost.
+    pub prices: Prices,
+    /// Why it cannot read from the bucket.
+    pub bucket_trouble: Option<String>,
     pub lookups: Lookups,
-    /// The cluster's lookups when it was last told of them. `None` until its first ping.
-    told_lookups: Option<Lookups>,
+    pub clock_ahead_ms: Option<i64>,
+    pub slow_disk: bool,
+    /// When it was first linked to this leader. Zero if it was up under the last one.
+    first_seen: Option<Time>,
+    last_heard: Time,
     /// The list of contacts that it was last sent, as (node, start, up, voter).
     told: Vec<(NodeId, u64, bool, bool)>,
 }
@@ -35,14 +43,19 @@ enum Presence {
     },
 }
 
-impl Seat {
-    fn new(member: Member, presence: Presence) -> Seat {
-        Seat {
+impl NodeState {
+    fn new(member: Member, presence: Presence, first_seen: Option<Time>, now: Time) -> NodeState {
+        NodeState {
             member,
             presence,
             room: 0,
+            prices: Prices::default(),
+            bucket_trouble: None,
             lookups: Lookups::default(),
-            told_lookups: None,
+            clock_ahead_ms: None,
+            slow_disk: false,
+            first_seen,
+            last_heard: now,
             told: Vec::new(),
         }
     }
@@ -62,14 +75,12 @@ impl Seat {
 }
 
 pub(super) struct Roster {
-    seats: BTreeMap<NodeId, Seat>,
+    nodes: BTreeMap<NodeId, NodeState>,
     voters: BTreeSet<NodeId>,
     forget_after: Duration,
     opened: Time,
-    /// On all nodes, while they were linked to this leader.
-    lookups: Lookups,
     /// Whether the nodes have yet to be told of a change.
-    news: bool,
+    has_news: bool,
 }
 
 impl Roster {
@@ -79,29 +90,24 @@ impl Roster {
         forget_after: Duration,
         now: Time,
     ) -> Roster {
-        let seat =
-            |member: &Member| (member.id, Seat::new(member.clone(), Presence::Away { since: now }));
-        let seats = known.iter().map(|contact| seat(&contact.member)).collect();
-        Roster {
-            seats,
-            voters,
-            forget_after,
-            opened: now,
-            lookups: Lookups::default(),
-            news: false,
-        }
+        let from_contact = |Contact { member, up, .. }: &Contact| {
+            let away = Presence::Away { since: now };
+            (member.id, NodeState::new(member.clone(), away, up.then_some(Time(0)), now))
+        };
+        let nodes = known.iter().map(from_contact).collect();
+        Roster { nodes, voters, forget_after, opened: now, has_news: false }
     }
 
-    pub fn seat(&self, node: NodeId) -> Option<&Seat> {
-        self.seats.get(&node)
+    pub fn get(&self, node: NodeId) -> Option<&NodeState> {
+        self.nodes.get(&node)
     }
 
-    pub fn seats(&self) -> impl Iterator<Item = &Seat> {
-        self.seats.values()
+    pub fn nodes(&self) -> impl Iterator<Item = &NodeState> {
+        self.nodes.values()
     }
 
-    pub fn staying(&self) -> impl Iterator<Item = &Seat> {
-        self.seats().filter(|seat| seat.is_staying())
+    pub fn staying(&self) -> impl Iterator<Item = &NodeState> {
+        self.nodes().filter(|state| state.is_staying())
     }
 
     pub fn voters(&self) -> &BTreeSet<NodeId> {
@@ -109,43 +115,50 @@ impl Roster {
     }
 
     pub fn is_up(&self, node: NodeId) -> bool {
-        self.seat(node).is_some_and(Seat::is_up)
+        self.get(node).is_some_and(NodeState::is_up)
     }
 
     pub fn is_staying(&self, node: NodeId) -> bool {
-        self.seat(node).is_some_and(Seat::is_staying)
+        self.get(node).is_some_and(NodeState::is_staying)
     }
 
     pub fn name(&self, node: NodeId) -> String {
-        self.seat(node).map_or_else(|| node.to_string(), |seat| seat.member.name.clone())
+        self.get(node).map_or_else(|| node.to_string(), |state| state.member.name.clone())
     }
 
     /// Whether a node should not be counted on again: it is stopping, it has been away for
     /// `patience`, or its host has come back as another node.
     pub fn is_gone(&self, node: NodeId, patience: Duration, now: Time) -> bool {
-        let Some(seat) = self.seat(node) else { return now.since(self.opened) >= patience };
-        match seat.presence {
+        let Some(state) = self.get(node) else { return now.since(self.opened) >= patience };
+        match state.presence {
             Presence::Joining | Presence::Ready => false,
             Presence::Leaving => true,
-            Presence::Away { since } => {
-                now.since(since) >= patience
-                    || self.staying().any(|other| other.member.name == seat.member.name)
-            }
+            Presence::Away { since } => now.since(since) >= patience || self.is_replaced(state),
         }
+    }
+
+    /// Whether the node's host has come back under a new id. Hosts may share a name, so the new
+    /// node must also have the old one's address, or have come after it.
+    fn is_replaced(&self, old: &NodeState) -> bool {
+        let namesakes = || self.staying().filter(|other| other.member.name == old.member.name);
+        namesakes().any(|heir| heir.member.address == old.member.address)
+            || (namesakes().count() == 1
+                && namesakes().all(|heir| heir.first_seen >= Some(old.last_heard)))
     }
 
     /// Whether a node that is not linked may yet come back with what it held.
     pub fn may_return(&self, node: NodeId, now: Time) -> bool {
-        self.seat(node).is_some() && !self.is_gone(node, self.forget_after, now)
+        self.get(node).is_some() && !self.is_gone(node, self.forget_after, now)
     }
 
-    pub fn connect(&mut self, member: Member) -> Result<()> {
-        if self.seats.len() >= limits::NODES && !self.seats.contains_key(&member.id) {
+    pub fn connect(&mut self, member: Member, now: Time) -> Result<()> {
+        if self.nodes.len() >= limits::NODES && !self.nodes.contains_key(&member.id) {
             let why = format!("the cluster is at its limit of {} nodes", limits::NODES);
             return Err(Error::ResourceExhausted(why));
         }
-        self.seats.insert(member.id, Seat::new(member, Presence::Joining));
-        self.news = true;
+        let first_seen = self.get(member.id).and_then(|state| state.first_seen).or(Some(now));
+        self.nodes.insert(member.id, NodeState::new(member, Presence::Joining, first_seen, now));
+        self.has_news = true;
         Ok(())
     }
 
@@ -163,86 +176,103 @@ impl Roster {
     }
 
     /// Returns whether the node has more room than before.
-    pub fn pinged(&mut self, node: NodeId, room: u64, lookups: Lookups, step: &mut Step) -> bool {
-        let Some(seat) = self.seats.get_mut(&node) else { return false };
-        let before = std::mem::replace(&mut seat.lookups, lookups);
-        // What a first ping counts may have been told to an earlier leader.
-        if let Some(told) = seat.told_lookups {
-            self.lookups += lookups.since(before);
-            if self.lookups != told && seat.member.protocol >= 2 {
-                step.send(node, Down::Counted(self.lookups.since(told)));
-            }
-        }
-        seat.told_lookups = Some(self.lookups);
-        std::mem::replace(&mut seat.room, room) < room
+    pub fn pinged(&mut self, node: NodeId, room: u64, lookups: Lookups, now: Time) -> bool {
+        let Some(state) = self.nodes.get_mut(&node) else { return false };
+        (state.last_heard, state.lookups) = (now, lookups);
+        std::mem::replace(&mut state.room, room) < room
+    }
+
+    /// Returns whether room on the node has become cheaper.
+    pub fn note_prices(&mut self, node: NodeId, room: u64, prices: Prices) -> bool {
+        let Some(state) = self.nodes.get_mut(&node) else { return false };
+        let is_cheaper = room > state.room || prices.has_fallen_from(&state.prices);
+        (state.room, state.prices) = (room, prices);
+        is_cheaper
+    }
+
+    pub fn set_bucket_trouble(&mut self, node: NodeId, why: Option<String>) {
+        self.nodes.entry(node).and_modify(|state| state.bucket_trouble = why);
+    }
+
+    /// Returns whether the node's disk has got over being slow.
+    pub fn note_health(&mut self, node: NodeId, health: Health, now: Time) -> bool {
+        let Some(state) = self.nodes.get_mut(&node) else { return false };
+        state.clock_ahead_ms = Some(health.clock.offset_from(now));
+        std::mem::replace(&mut state.slow_disk, health.slow_disk) && !health.slow_disk
     }
 
     pub fn set_voters(&mut self, voters: BTreeSet<NodeId>) {
         self.voters = voters;
-        self.news = true;
+        self.has_news = true;
     }
 
     pub fn forget_absentees(&mut self, now: Time) {
         let names_up: BTreeSet<&str> =
-            self.staying().map(|seat| seat.member.name.as_str()).collect();
+            self.staying().map(|state| state.member.name.as_str()).collect();
         let forgotten: Vec<NodeId> = self
-            .seats()
-            .filter(|seat| match seat.presence {
+            .nodes()
+            .filter(|state| match state.presence {
                 Presence::Away { since } => {
                     now.since(since) >= self.forget_after
-                        || names_up.contains(seat.member.name.as_str())
+                        || (names_up.contains(state.member.name.as_str())
+                            && self.is_replaced(state))
                 }
                 _ => false,
             })
-            .map(|seat| seat.member.id)
+            .map(|state| state.member.id)
             .filter(|node| !self.voters.contains(node))
             .collect();
         for node in forgotten {
-            self.seats.remove(&node);
-            self.news = true;
+            self.nodes.remove(&node);
+            self.has_news = true;
         }
     }
 
     /// Sends each node its list of contacts, where that has changed.
     pub fn announce(&mut self, step: &mut Step) {
-        if std::mem::take(&mut self.news) {
+        if std::mem::take(&mut self.has_news) {
             let up: Vec<NodeId> =
-                self.seats().filter(|seat| seat.is_up()).map(|seat| seat.member.id).collect();
+                self.nodes().filter(|state| state.is_up()).map(|state| state.member.id).collect();
             up.into_iter().for_each(|node| self.tell(node, step));
         }
     }
 
     fn tell(&mut self, node: NodeId, step: &mut Step) {
         let reach = if self.voters.contains(&node) { usize::MAX } else { NEIGHBOURS };
-        let ring = self.seats.range(node..).chain(self.seats.range(..node)).map(|(_, seat)| seat);
-        let mirrors = ring.filter(|seat| !self.voters.contains(&seat.member.id)).take(reach);
-        let listed: Vec<&Seat> =
-            self.voters.iter().filter_map(|&voter| self.seat(voter)).chain(mirrors).collect();
-        let summary = |seat: &&Seat| {
-            (seat.member.id, seat.member.start, seat.is_up(), self.voters.contains(&seat.member.id))
+        let ring = self.nodes.range(node..).chain(self.nodes.range(..node)).map(|(_, state)| state);
+        let mirrors = ring.filter(|state| !self.voters.contains(&state.member.id)).take(reach);
+        let listed: Vec<&NodeState> =
+            self.voters.iter().filter_map(|&voter| self.get(voter)).chain(mirrors).collect();
+        let summary = |state: &&NodeState| {
+            (
+                state.member.id,
+                state.member.start,
+                state.is_up(),
+                self.voters.contains(&state.member.id),
+            )
         };
         let told: Vec<_> = listed.iter().map(summary).collect();
-        if self.seat(node).is_some_and(|seat| seat.told != told) {
+        if self.get(node).is_some_and(|state| state.told != told) {
             step.send(
                 node,
-                Down::Contacts(listed.into_iter().map(|seat| self.contact(seat)).collect()),
+                Down::Contacts(listed.into_iter().map(|state| self.contact(state)).collect()),
             );
-            self.seats.entry(node).and_modify(|seat| seat.told = told);
+            self.nodes.entry(node).and_modify(|state| state.told = told);
         }
     }
 
-    pub fn contact(&self, seat: &Seat) -> Contact {
+    pub fn contact(&self, state: &NodeState) -> Contact {
         Contact {
-            member: seat.member.clone(),
-            up: seat.is_up(),
-            voter: self.voters.contains(&seat.member.id),
+            member: state.member.clone(),
+            up: state.is_up(),
+            voter: self.voters.contains(&state.member.id),
         }
     }
 
     fn set(&mut self, node: NodeId, presence: Presence, applies: impl Fn(Presence) -> bool) {
-        if let Some(seat) = self.seats.get_mut(&node).filter(|seat| applies(seat.presence)) {
-            seat.presence = presence;
-            self.news = true;
+        if let Some(state) = self.nodes.get_mut(&node).filter(|state| applies(state.presence)) {
+            state.presence = presence;
+            self.has_news = true;
         }
     }
 }

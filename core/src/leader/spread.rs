@@ -4,16 +4,19 @@ use std::collections::{HashMap, HashSet};
 
 use crate::tally::Tally;
 use crate::uplink::Pace;
-use crate::{NodeId, Ticket};
+use crate::{AskId, NodeId};
 
-/// A download crawls at less than this share of the best speed at which its blob has travelled.
+/// A download crawls if it is over this many times slower than the best speed seen for its blob.
 const CRAWL_SHARE: u64 = 4;
-/// With nothing to compare it with, a speed under this many bytes a second is doubted, once.
+/// Until a blob has its first suspect, a speed under this many bytes a second counts as crawling
+/// too, since there may be no faster download to compare it with.
 const DOUBTFUL_SPEED: u64 = 1_500_000;
-/// Reports in a row. A download takes one or two to pick up speed after its source has.
-const STRIKES: u8 = 3;
-/// A source that this many readers have crawled behind is slow itself, and yet all there is.
-const BLAMES: usize = 2;
+/// The slow reports in a row after which a link is bypassed. A download takes one or two to pick up
+/// speed after its source has.
+const SLOW_REPORTS: u8 = 3;
+/// Once this many readers have crawled behind a source, no more are moved off it: the source itself
+/// is slow, and there is evidently no better one.
+const SLOW_READERS: usize = 2;
 
 pub(super) struct Spread {
     pub chunks: u64,
@@ -25,23 +28,23 @@ pub(super) struct Spread {
 }
 
 pub(super) struct Download {
-    pub ticket: Ticket,
+    pub ask_id: AskId,
     pub origin: Origin,
     /// Hops from a whole copy.
     pub depth: u64,
     pub avoid: Vec<NodeId>,
-    /// How many it has.
+    /// The chunks that the node has so far.
     pub chunks: u64,
-    /// Since it took its origin.
+    /// The speed last reported from the present origin, in bytes a second.
     speed: Option<u64>,
-    strikes: u8,
+    slow_reports: u8,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Origin {
     Node(NodeId),
     Bucket,
-    /// It has every chunk, and will be a holder once its disk has them too.
+    /// The node has every chunk, and will be a holder once its disk has them too.
     Done,
 }
 
@@ -57,12 +60,12 @@ impl Spread {
     }
 
     pub fn of(&self, node: NodeId) -> Option<&Download> {
-        self.downloads.iter().find(|download| download.ticket.node == node)
+        self.downloads.iter().find(|download| download.ask_id.node == node)
     }
 
     /// The nodes whose download has this origin.
     pub fn from(&self, origin: Origin) -> impl Iterator<Item = NodeId> {
-        self.downloads.iter().filter(move |it| it.origin == origin).map(|it| it.ticket.node)
+        self.downloads.iter().filter(move |it| it.origin == origin).map(|it| it.ask_id.node)
     }
 
     /// The nodes that read from this one, at any remove.
@@ -73,7 +76,7 @@ impl Spread {
         }
         let mut readers = HashMap::<_, Vec<_>>::new();
         for download in &self.downloads {
-            readers.entry(download.origin.node()).or_default().push(download.ticket.node);
+            readers.entry(download.origin.node()).or_default().push(download.ask_id.node);
         }
         let mut frontier = vec![node];
         while let Some(source) = frontier.pop() {
@@ -87,13 +90,14 @@ impl Spread {
     /// Begins a download, or gives it a new origin. Returns the origin that it had.
     pub fn direct(
         &mut self,
-        ticket: Ticket,
+        ask_id: AskId,
         origin: Origin,
         depth: u64,
         avoid: Vec<NodeId>,
     ) -> Option<Origin> {
-        let new = Download { ticket, origin, depth, avoid, chunks: 0, speed: None, strikes: 0 };
-        let Some(old) = self.downloads.iter_mut().find(|old| old.ticket.node == ticket.node) else {
+        let new =
+            Download { ask_id, origin, depth, avoid, chunks: 0, speed: None, slow_reports: 0 };
+        let Some(old) = self.downloads.iter_mut().find(|old| old.ask_id.node == ask_id.node) else {
             self.downloads.push(new);
             return None;
         };
@@ -109,15 +113,15 @@ impl Spread {
             let is_supplied = self.of(source).is_none_or(|source| {
                 source.origin == Origin::Done || source.speed.is_some_and(|it| !self.crawls(it))
             });
-            let is_news = self.suspects.get(node) == 0 && self.suspects.get(source) < BLAMES;
+            let is_news = self.suspects.get(node) == 0 && self.suspects.get(source) < SLOW_READERS;
             is_news && is_supplied && self.crawls(pace.bytes_per_second)
         };
         let source = source.filter(is_at_fault);
-        let download = self.downloads.iter_mut().find(|it| it.ticket.node == node)?;
+        let download = self.downloads.iter_mut().find(|it| it.ask_id.node == node)?;
         download.chunks = pace.chunks;
         download.speed = Some(pace.bytes_per_second);
-        download.strikes = source.map_or(0, |_| download.strikes.saturating_add(1));
-        source.filter(|_| download.strikes >= STRIKES)
+        download.slow_reports = source.map_or(0, |_| download.slow_reports.saturating_add(1));
+        source.filter(|_| download.slow_reports >= SLOW_REPORTS)
     }
 
     fn crawls(&self, speed: u64) -> bool {

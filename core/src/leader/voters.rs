@@ -3,29 +3,30 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::roster::Roster;
+use super::roster::{NodeState, Roster};
 use crate::{NodeId, Time};
 
-/// Long enough for a restart, short enough that a second loss is unlikely meanwhile.
+/// How long a voter may be away: enough for a restart, too short for a likely second loss.
 const REPLACE_AFTER: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Reseating {
+pub enum VoterChange {
     Voters(BTreeSet<NodeId>),
     /// This voter should lead, so that the leader can stop or lose its vote.
     HandOver(NodeId),
 }
 
-pub(super) fn plan(leader: NodeId, roster: &Roster, now: Time) -> Option<Reseating> {
+pub(super) fn plan(leader: NodeId, roster: &Roster, now: Time) -> Option<VoterChange> {
     let voters = roster.voters();
     let gone = |node: &NodeId| roster.is_gone(*node, REPLACE_AFTER, now);
     let wanted = ideal(leader, roster, gone);
     let successor = || {
         let others = voters.iter().filter(|&&voter| voter != leader && roster.is_staying(voter));
-        others.max_by_key(|voter| wanted.contains(voter)).map(|&voter| Reseating::HandOver(voter))
+        others.max_by_key(|voter| wanted.contains(voter)).map(|&voter| VoterChange::HandOver(voter))
     };
-    // If all the other voters are going too, one of them is replaced first.
-    if let Some(hand_over) = successor().filter(|_| gone(&leader)) {
+    if let Some(rescue) = rescue(leader, roster) {
+        return Some(VoterChange::Voters(rescue));
+    } else if let Some(hand_over) = successor().filter(|_| gone(&leader)) {
         return Some(hand_over);
     }
 
@@ -53,17 +54,36 @@ pub(super) fn plan(leader: NodeId, roster: &Roster, now: Time) -> Option<Reseati
     } else if voters.len() > 1 && !next.contains(&leader) {
         successor()
     } else {
-        Some(Reseating::Voters(next))
+        Some(VoterChange::Voters(next))
     }
 }
 
-/// The best voters to be had. The present ones win every tie, and a seat that nobody can take
+/// The voters to change to in one step, if the stopping nodes would take the quorum with them.
+///
+/// One node that stays is enough for this, if need be as the only voter.
+fn rescue(leader: NodeId, roster: &Roster) -> Option<BTreeSet<NodeId>> {
+    let voters = roster.voters();
+    let is_leaving = |node: &NodeId| roster.get(*node).is_some_and(NodeState::is_leaving);
+    let lasting = voters.iter().filter(|&node| roster.is_up(*node) && !is_leaving(node));
+    if !voters.iter().any(is_leaving) || lasting.count() * 2 > voters.len() {
+        return None;
+    }
+    let mut next = ideal(leader, roster, |node| !roster.is_staying(*node));
+    next.retain(|&node| roster.is_staying(node));
+    if next.len() == 2 {
+        // A third voter keeps the count odd. If that is the leader, no election is needed yet.
+        next.extend(voters.difference(&next.clone()).min_by_key(|&&voter| voter != leader));
+    }
+    (!next.is_empty()).then_some(next)
+}
+
+/// The best voters to be had. The present ones win every tie, and a vote that nobody can take
 /// stays with the voter that is gone, which may yet return.
 fn ideal(leader: NodeId, roster: &Roster, gone: impl Fn(&NodeId) -> bool) -> BTreeSet<NodeId> {
     let voters = roster.voters();
     let mut pool: BTreeSet<NodeId> = voters.iter().copied().filter(|voter| !gone(voter)).collect();
-    pool.extend(roster.staying().map(|seat| seat.member.id));
-    let member = |node: &NodeId| roster.seat(*node).map(|seat| &seat.member);
+    pool.extend(roster.staying().map(|known| known.member.id));
+    let member = |node: &NodeId| roster.get(*node).map(|known| &known.member);
     let stable = |node: &NodeId| member(node).is_some_and(|member| member.stable);
     let size = match pool.iter().filter(|node| stable(node)).count() {
         5.. => 5,

@@ -1,13 +1,18 @@
 //! Why a lookup missed: finding the reasons, wording them, and remembering them.
 
-mod casebook;
 mod differences;
 mod explain;
+mod latest;
 mod nearest;
+mod operations;
 mod own;
 mod reason;
+mod recent;
+mod sketch;
 
-pub use casebook::{About, Casebook, Cases, Class, InactiveWorker, Miss};
-pub use explain::{Evidence, state};
-pub use own::Own;
+pub use explain::{Evidence, comparison, refine, state};
+pub use operations::diff;
+pub use own::OwnMisses;
 pub use reason::{Kind, Reason};
+pub use recent::{About, Class, InactiveWorker, Miss, MissReports, RecentMisses};
+pub use sketch::Sketch;

@@ -1,60 +1,65 @@
-//! A node's own cases, and which of them the leader is told, and when.
+//! A node's own misses, and which of them the leader is told, and when.
 
 use std::num::NonZeroUsize;
 
-use super::{About, Casebook, Cases};
-use crate::Time;
+use super::recent::{About, MissReports, RecentMisses};
+use crate::{Scope, Time};
 
 const ROOM: NonZeroUsize = NonZeroUsize::new(512).unwrap();
-/// What a new leader is told of the past. A thousand nodes tell it at once.
+/// The most reports that a new leader is told again. They are few, since every node does so at
+/// once.
 const REPLAYED: usize = 128;
 /// Missed lookups can come by the thousand. Past so many, they wait for the next ping.
 const PROMPT_LOOKUPS: usize = 16;
 
-pub struct Own {
-    all: Casebook,
-    untold: Casebook,
-    /// Since the last ping.
+pub struct OwnMisses {
+    all: RecentMisses,
+    untold: RecentMisses,
+    /// The missed lookups since the last ping.
     lookups: usize,
 }
 
-impl Own {
-    pub fn new(saved: Cases) -> Own {
-        let mut all = Casebook::new(ROOM);
+impl OwnMisses {
+    pub fn new(saved: MissReports) -> OwnMisses {
+        let mut all = RecentMisses::new(ROOM);
         all.file(saved);
-        Own { all, untold: Casebook::new(ROOM), lookups: 0 }
+        OwnMisses { all, untold: RecentMisses::new(ROOM), lookups: 0 }
     }
 
-    pub fn book(&self) -> &Casebook {
+    pub fn all(&self) -> &RecentMisses {
         &self.all
     }
 
     /// Returns what to tell the leader at once.
-    pub fn file(&mut self, cases: Cases) -> Option<Cases> {
-        self.all.file(cases.clone());
-        if cases.are_only_lookups() {
+    pub fn file(&mut self, reports: MissReports) -> Option<MissReports> {
+        self.all.file(reports.clone());
+        if reports.are_only_lookups() {
             self.lookups += 1;
             if self.lookups > PROMPT_LOOKUPS {
-                self.untold.file(cases);
+                self.untold.file(reports);
                 return None;
             }
         }
-        Some(cases)
+        Some(reports)
     }
 
-    /// What goes with a ping.
-    pub fn report(&mut self, now: Time) -> Option<Cases> {
+    /// The reports that have waited for the next ping, if any.
+    pub fn report(&mut self, now: Time) -> Option<MissReports> {
         (std::mem::take(&mut self.lookups) > PROMPT_LOOKUPS).then(|| {
-            std::mem::replace(&mut self.untold, Casebook::new(ROOM)).cases(&About::Everything, now)
+            std::mem::replace(&mut self.untold, RecentMisses::new(ROOM)).reports(
+                Scope::All,
+                &About::Everything,
+                now,
+            )
         })
     }
 
     /// What a new leader is told: the real compiles first.
-    pub fn replay(&self, now: Time) -> Option<Cases> {
-        let mut cases = self.all.cases(&About::Everything, now);
-        cases.misses.sort_by_key(|miss| miss.class);
-        cases.misses.truncate(REPLAYED);
-        cases.inactive.truncate(REPLAYED);
-        (cases != Cases::default()).then_some(cases)
+    pub fn replay(&self, now: Time) -> Option<MissReports> {
+        let mut reports = self.all.reports(Scope::All, &About::Everything, now);
+        reports.misses.sort_by_key(|miss| miss.class);
+        reports.misses.truncate(REPLAYED);
+        reports.inactive.truncate(REPLAYED);
+        (reports != MissReports::default()).then_some(reports)
     }
 }

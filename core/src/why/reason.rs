@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::limits;
 
+const VALUE_CHARACTERS: usize = 200;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Kind {
     Threshold,
@@ -20,6 +22,7 @@ pub enum Kind {
     Evicted,
     Expired,
     Removed,
+    Blocked,
     NeverStored,
     /// No reason for a miss, but how a key stands.
     Stored,
@@ -28,8 +31,8 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// Those that a miss can have.
-    pub const OF_MISSES: [Kind; 13] = [
+    /// The kinds that a miss can have.
+    pub const OF_MISSES: [Kind; 14] = [
         Kind::Threshold,
         Kind::Worker,
         Kind::Arguments,
@@ -41,6 +44,7 @@ impl Kind {
         Kind::Evicted,
         Kind::Expired,
         Kind::Removed,
+        Kind::Blocked,
         Kind::NeverStored,
         Kind::Other,
     ];
@@ -58,6 +62,7 @@ impl Kind {
             Kind::Evicted => "evicted",
             Kind::Expired => "expired",
             Kind::Removed => "removed",
+            Kind::Blocked => "blocked",
             Kind::NeverStored => "never_stored",
             Kind::Stored => "stored",
             Kind::Other => "other",
@@ -79,6 +84,33 @@ impl Reason {
     pub(super) fn new(kind: Kind, text: impl AsRef<str>) -> Reason {
         let text = limits::abridge_to(1000, text.as_ref());
         Reason { kind, text, subject: String::new(), was: None, now: None }
+    }
+
+    /// `OPENING was …, is now …`
+    pub(super) fn change(
+        kind: Kind,
+        opening: &str,
+        subject: &str,
+        was: Option<&str>,
+        now: Option<&str>,
+    ) -> Reason {
+        let short = |text| limits::abridge_to(VALUE_CHARACTERS, text);
+        let (was, now) = (was.map(short), now.map(short));
+        let [old, new] = [&was, &now].map(|value| match value.as_deref() {
+            None => "not set",
+            Some("") => "empty",
+            Some(value) => value,
+        });
+        let text = format!("{opening} was {old}, is now {new}");
+        Reason { subject: short(subject), was, now, ..Reason::new(kind, text) }
+    }
+
+    /// Adds the file and the line, if they are known.
+    pub(super) fn at(mut self, place: &str) -> Reason {
+        if !place.is_empty() {
+            self.text += &format!(", at {}", limits::abridge_to(2 * VALUE_CHARACTERS, place));
+        }
+        self
     }
 }
 

@@ -3,6 +3,7 @@ use std::ops::Bound;
 use tpucache_core::catalog::{
     BucketCommand, Chore, Command, FingerprintRow, Listing, Outcome, Serial,
 };
+use tpucache_core::flush::{Flush, Progress, Shortfall, Traffic};
 use tpucache_core::uplink::{Answer, Ask, Up};
 use tpucache_core::{Locator, Member, RequestId, Time, Uid};
 
@@ -36,7 +37,14 @@ fn follow(world: &mut World) {
 
 fn restore(world: &mut World, name: &str) {
     let Command::Put { entry, .. } = put(key(name), 7, blob(name)) else { unreachable!() };
-    let listings = vec![Listing { entry, used: Time(0), pinned: false }];
+    let listings = vec![Listing {
+        entry,
+        used: Time(0),
+        pinned: false,
+        offset_ms: 0,
+        adopted: false,
+        returns: Default::default(),
+    }];
     world.apply(Command::Bucket(BucketCommand::Restore { listings, wanted: true }));
 }
 
@@ -44,9 +52,9 @@ fn resolve(world: &mut World, node: u64, name: &str) -> RequestId {
     world.ask(node, Ask::Resolve(Locator::Key(key(name))))
 }
 
-fn recalled(world: &mut World, result: Result<(), String>) {
-    for key in std::mem::take(&mut world.recalls) {
-        world.step(|leader, step| leader.recalled(key, result.clone(), step));
+fn looked_in_bucket(world: &mut World, result: Result<(), String>) {
+    for key in std::mem::take(&mut world.bucket_lookups) {
+        world.step(|leader, step| leader.looked_in_bucket(key, result.clone(), step));
     }
 }
 
@@ -58,10 +66,11 @@ fn source(world: &mut World, node: u64, name: &str) -> Option<Answer> {
 fn a_new_bucket_is_owed_all_that_the_catalog_has() {
     let mut world = World::with_nodes(1);
     world.put(1, "a", 1);
-    world.apply(Command::RegisterKey { key: 1, intermediate: 2 });
+    world.apply(Command::RegisterKey { key: 1, intermediate: own(2) });
     assert_eq!(chores(&world), []);
     world.apply(Command::Bucket(BucketCommand::Attach(Some("s3://new".into()))));
-    let owed = [Chore::FingerprintKey(2), Chore::Blob(blob("a/1").digest), Chore::Record(key("a"))];
+    let owed =
+        [Chore::FingerprintKey(own(2)), Chore::Blob(blob("a/1").digest), Chore::Record(key("a"))];
     assert_eq!(chores(&world)[2..], owed);
 }
 
@@ -77,7 +86,7 @@ fn a_removal_during_an_upload_is_still_owed_after_it() {
 
 #[test]
 fn what_was_removed_is_not_read_back_but_deleted() {
-    for removal in [Command::Remove(key("old/a")), Command::RemovePrefix("old/".into())] {
+    for removal in [Command::Remove(key("old/a")), Command::RemovePrefix(own("old/".into()))] {
         let mut world = loaded(1);
         world.apply(removal);
         restore(&mut world, "old/a");
@@ -92,14 +101,15 @@ fn what_was_removed_is_not_read_back_but_deleted() {
 #[test]
 fn no_fingerprint_is_taken_until_those_of_the_bucket_are_in() {
     let mut world = attached(1);
-    let register = Ask::Change(Command::RegisterValue { intermediate: 2, value: "new".into() });
+    let register =
+        Ask::Change(Command::RegisterValue { intermediate: own(2), value: "new".into() });
     let id = world.ask(1, register.clone());
     world.commit();
     assert_eq!(world.answer(id), Some(Answer::Changed(Outcome::Loading)));
 
     let rows = vec![
-        FingerprintRow::Key { key: 1, intermediate: 2 },
-        FingerprintRow::Pair { key: 1, value: "old".into() },
+        FingerprintRow::Key { key: 1, intermediate: own(2) },
+        FingerprintRow::Pair { key: own(1), value: "old".into() },
     ];
     world.apply(Command::Bucket(BucketCommand::Load(rows)));
     follow(&mut world);
@@ -113,10 +123,10 @@ fn no_fingerprint_is_taken_until_those_of_the_bucket_are_in() {
 fn all_who_miss_share_one_look_and_one_download() {
     let mut world = loaded(3);
     let asks = [2, 3].map(|node| resolve(&mut world, node, "a"));
-    assert_eq!(world.recalls, [key("a")]);
+    assert_eq!(world.bucket_lookups, [key("a")]);
     assert_eq!(asks.map(|id| world.answer(id)), [None, None]);
     restore(&mut world, "a");
-    recalled(&mut world, Ok(()));
+    looked_in_bucket(&mut world, Ok(()));
     assert_eq!(asks.map(|id| world.answer(id)), [const { Some(Answer::Found(Uid(7))) }; 2]);
     assert_eq!(source(&mut world, 2, "a"), Some(Answer::Bucket));
     assert_eq!(source(&mut world, 3, "a"), Some(Answer::Source(member(2))));
@@ -139,12 +149,50 @@ fn what_only_the_bucket_holds_is_missing_during_an_outage_and_found_after_it() {
     let mut world = loaded(1);
     restore(&mut world, "a");
     world.say(1, Up::BucketFailed("refused".into()));
+    looked_in_bucket(&mut world, Err("refused".into()));
+    world.say(1, Up::BucketReadable);
     world.run_for(seconds(10));
     let during = resolve(&mut world, 1, "a");
     assert_eq!(world.answer(during), Some(Answer::Missing));
-    recalled(&mut world, Ok(()));
+    looked_in_bucket(&mut world, Ok(()));
     let after = resolve(&mut world, 1, "a");
     assert_eq!(world.answer(after), Some(Answer::Found(Uid(7))));
+}
+
+#[test]
+fn one_nodes_trouble_with_the_bucket_is_its_own() {
+    let mut world = loaded(2);
+    restore(&mut world, "a");
+    world.say(2, Up::BucketFailed("no token".into()));
+    looked_in_bucket(&mut world, Ok(()));
+    let asks = [1, 2].map(|node| resolve(&mut world, node, "a"));
+    assert_eq!(
+        asks.map(|id| world.answer(id)),
+        [Some(Answer::Found(Uid(7))), Some(Answer::Missing)]
+    );
+
+    world.say(2, Up::BucketReadable);
+
+    let again = resolve(&mut world, 2, "a");
+    assert_eq!(world.answer(again), Some(Answer::Found(Uid(7))));
+}
+
+#[test]
+fn the_leaders_trouble_with_the_bucket_is_its_own_until_another_node_has_it_too() {
+    let mut world = loaded(3);
+    restore(&mut world, "a");
+    world.say(1, Up::BucketFailed("no token".into()));
+    looked_in_bucket(&mut world, Err("no token".into()));
+    let asks = [1, 2].map(|node| resolve(&mut world, node, "a"));
+    assert_eq!(
+        asks.map(|id| world.answer(id)),
+        [Some(Answer::Missing), Some(Answer::Found(Uid(7)))]
+    );
+
+    world.say(2, Up::BucketFailed("refused".into()));
+
+    let third = resolve(&mut world, 3, "a");
+    assert_eq!(world.answer(third), Some(Answer::Missing));
 }
 
 #[test]
@@ -164,7 +212,7 @@ fn a_copy_of_the_bucket_loses_nothing_for_what_only_the_original_held() {
     restore(&mut world, "a");
     world.apply(Command::Bucket(BucketCommand::Attach(Some("s3://copy".into()))));
     world.run_for(seconds(5));
-    assert_eq!((world.keys(), chores(&world)), (vec![], vec![Chore::Load, Chore::Survey(None)]));
+    assert_eq!((world.keys(), chores(&world)), (vec![], vec![Chore::Load, Chore::Scan(None)]));
 }
 
 #[test]
@@ -178,4 +226,37 @@ fn tombstones_outlast_a_leader_that_has_no_bucket_while_any_node_has_one() {
     world.link(without(2), []);
     world.run_for(seconds(1));
     assert_eq!(world.catalog.backlog().url(), None);
+}
+
+#[test]
+fn a_flush_lasts_while_the_bucket_takes_more_than_it_had_before() {
+    let mut world = loaded(1);
+    world.put(1, "a", 1);
+    let mut flush = Flush::new(&world.catalog, Time(0));
+    let mut at = |second: u64, sent, busy| {
+        flush.progress(&world.catalog, Traffic { sent, busy }, Time(1000 * second))
+    };
+    assert_eq!(at(0, 0, true), Progress::Moving);
+    assert_eq!(at(500, 9, true), Progress::Moving);
+    // The upload fails, and its retry comes just as far.
+    assert_eq!(at(505, 0, false), Progress::Moving);
+    assert_eq!(at(510, 9, true), Progress::Slow);
+    assert_eq!(at(511, 0, false), Progress::Stalled);
+    assert_eq!(at(700, 9, true), Progress::Stalled);
+}
+
+#[test]
+fn a_flush_names_what_is_missing_and_does_not_wait_for_later_changes() {
+    let mut world = loaded(1);
+    world.put(1, "a", 1);
+    world.apply(Command::Remove(key("b")));
+    let (mut flush, earlier) = (Flush::new(&world.catalog, world.now), due(&world));
+    world.put(1, "later", 2);
+    let missing = Shortfall { entries: vec![key("a")], removals: 1, fingerprints: 0 };
+    assert_eq!(flush.shortfall(&world.catalog, tpucache_core::Scope::All, world.now), missing);
+
+    world.apply(Command::Bucket(BucketCommand::Followed(earlier)));
+
+    let traffic = Traffic { sent: 0, busy: true };
+    assert_eq!(flush.progress(&world.catalog, traffic, world.now), Progress::Done);
 }

@@ -45,3 +45,12 @@ fn the_limit_counts_the_bytes_of_all_parts() {
     assert!(Key::plain("é".repeat(2049)).is_err());
     assert!(Key::new("a".repeat(4095), "b".into(), "c".into()).is_err());
 }
+
+#[test]
+fn a_key_can_be_read_back_from_how_it_is_shown() {
+    for text in ["plain", "a\tb\nc\u{1b}[2J", "left\u{202e}right", "back\\slash \\u{41}"] {
+        let shown = tpucache_core::text::printable(text);
+        assert!(!shown.contains(['\n', '\u{202e}']));
+        assert_eq!(tpucache_core::text::unescaped(&shown), text);
+    }
+}

@@ -1,24 +1,30 @@
 //! The core's state machines, driven by events and a made-up clock.
 
+mod blocks;
 mod bucket;
 mod catalog;
 mod chunks;
 mod copies;
 mod counts;
 mod eviction;
-mod fleet;
 mod greetings;
 mod history;
+mod jobs;
 mod keys;
 mod leases;
 mod meetings;
+mod node;
+mod pace;
 mod properties;
 mod recovery;
 mod retention;
-mod simulation;
+mod sketches;
 mod sources;
+mod teams;
+mod upgrade;
 mod voters;
 mod why;
+mod window;
 mod world;
 
 use proptest::test_runner::{Config, RngSeed};

@@ -1,13 +1,14 @@
 use bytes::Bytes;
 use tpucache_core::meeting::{Arrival, Kind, Stage, Verdict};
 use tpucache_core::uplink::{Answer, Ask, Up};
-use tpucache_core::{Error, RequestId};
+use tpucache_core::{Error, RequestId, Team};
 
 use crate::world::*;
 
 pub fn arrival(name: &str, kind: Kind, rank: u32, size: u32) -> Arrival {
     let value = Bytes::from(rank.to_string());
     Arrival {
+        team: Team::DEFAULT,
         name: name.into(),
         kind,
         size,
@@ -15,6 +16,7 @@ pub fn arrival(name: &str, kind: Kind, rank: u32, size: u32) -> Arrival {
         value,
         stage: Stage::Waiting,
         out_of_touch: None,
+        waited: Default::default(),
     }
 }
 
@@ -98,7 +100,7 @@ fn a_replayed_arrival_gets_its_own_round_and_not_the_next() {
     world.replay(
         member(2),
         [],
-        [(next, barrier(0, 2)), (unanswered, barrier(1, 2).replayed(seconds(2)))],
+        [(next, barrier(0, 2)), (unanswered, barrier(1, 2).replayed(seconds(2), seconds(2)))],
     );
     world.commit();
     assert_eq!([unanswered, next].map(|id| world.answer(id)), [passed(""), None]);
@@ -115,9 +117,9 @@ fn an_arrival_older_than_the_rounds_remembered_joins_none() {
     }
     assert!(world.catalog.rounds().of_arrival(old).is_none());
     world.pass(seconds(5));
-    world.say(1, Up::Ask(old, barrier(1, 2).replayed(seconds(5))));
+    world.say(1, Up::Ask(old, barrier(1, 2).replayed(seconds(5), seconds(5))));
     assert_eq!(world.answer(old), Some(Answer::Met(Verdict::unknown())));
-    assert_eq!(world.call(1, barrier(1, 2).replayed(seconds(2))), passed(""));
+    assert_eq!(world.call(1, barrier(1, 2).replayed(seconds(2), seconds(2))), passed(""));
 }
 
 #[test]
@@ -181,4 +183,13 @@ fn a_disagreement_names_each_value_with_its_ranks() {
         panic!("they differ")
     };
     assert_eq!(sides.to_string(), r#"the members disagree: ranks 0-4, 6: "a"; rank 5: "b\n""#);
+}
+
+#[test]
+fn ranks_that_are_left_out_of_a_list_are_counted_one_by_one() {
+    let missing = Vec::from_iter((0..256).filter(|rank| rank % 8 < 4));
+
+    let shown = tpucache_core::meeting::Ranks(&missing).to_string();
+
+    assert!(shown.ends_with("122, 123 and 64 more"), "{shown}");
 }

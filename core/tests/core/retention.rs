@@ -1,7 +1,8 @@
-use tpucache_core::catalog::{Command, Outcome};
+use tpucache_core::Time;
+use tpucache_core::catalog::{BlobChanges, Change, Command, Image, Outcome};
 use tpucache_core::leader::TICK;
 use tpucache_core::uplink::{Answer, Ask, Up};
-use tpucache_core::{Slots, Uid};
+use tpucache_core::{Blob, BlobIds, Uid};
 
 use crate::world::*;
 
@@ -10,8 +11,8 @@ fn pin(world: &mut World, name: &str, pinned: bool) -> Option<Answer> {
 }
 
 fn evict_all(world: &mut World, node: u64) {
-    let lost = world.catalog.blobs().iter().map(|(slot, _)| slot).collect();
-    world.say(node, Up::Holdings { gained: Slots::new(), lost });
+    let lost = world.catalog.blobs().iter().map(|(blob_id, _)| blob_id).collect();
+    world.say(node, Up::Holdings { gained: BlobIds::new(), lost });
 }
 
 #[test]
@@ -21,7 +22,7 @@ fn an_entry_expires_only_when_it_has_gone_unused_for_its_time_to_live() {
     world.put(1, "used", 2);
     world.run_for(TIME_TO_LIVE);
     assert_eq!(world.keys(), ["idle", "used"]);
-    world.say(2, Up::Used(vec![Uid(2)]));
+    world.say(2, Up::Hits(vec![(Uid(2), 1)]));
     world.run_for(TIME_TO_LIVE / 5);
     assert_eq!(world.keys(), ["used"]);
 }
@@ -40,10 +41,11 @@ fn a_use_that_is_committed_first_saves_an_entry_whose_expiry_is_on_its_way() {
 }
 
 #[test]
-fn a_hit_soon_after_the_last_costs_no_write_to_the_log() {
+fn a_hit_that_does_not_double_the_count_costs_no_write_to_the_log() {
     let mut world = World::with_nodes(1);
     world.put(1, "a", 1);
-    // A new cluster first commits to its protocol.
+    // The catalog is of an older protocol than the node, so the first tick begins a trial.
+    world.say(1, Up::Hits(vec![(Uid(1), 2)]));
     world.run_for(TICK);
     world.say(1, Up::Hits(vec![(Uid(1), 1)]));
     world.pass(TICK);
@@ -98,4 +100,45 @@ fn a_new_leader_forgets_nothing_while_a_node_that_it_has_not_heard_may_return() 
     world.link(member(3), [blob("a/1")]);
     world.run_for(FORGET_AFTER);
     assert_eq!(world.keys(), ["a"]);
+}
+
+/// The first node leads again, and its clock then says this.
+fn lead_at(world: &mut World, now: Time, blobs: impl IntoIterator<Item = Blob>) {
+    let age = world.catalog.age(world.now);
+    world.now = now;
+    world.catalog.apply(&Change::opening(now, age), &mut BlobChanges::default());
+    world.catalog = Image::from(&world.catalog).into();
+    world.fail_over(1, 1, nodes([1]));
+    world.link(member(1), blobs);
+}
+
+#[test]
+fn only_time_under_a_leader_counts_toward_expiry() {
+    let mut world = World::with_nodes(1);
+    world.put(1, "old", 1);
+    world.run_for(TIME_TO_LIVE / 2);
+    let later = world.now + TIME_TO_LIVE * 100;
+    lead_at(&mut world, later, [blob("old/1")]);
+    world.put(1, "new", 2);
+    world.run_for(TIME_TO_LIVE / 2);
+    assert_eq!(world.keys(), ["new", "old"]);
+    world.run_for(TIME_TO_LIVE / 4);
+    assert_eq!(world.keys(), ["new"]);
+    world.run_for(TIME_TO_LIVE / 2);
+    assert!(world.keys().is_empty());
+}
+
+#[test]
+fn a_leader_with_a_wrong_clock_expires_nothing_early_and_nothing_late() {
+    let mut world = World::with_nodes(1);
+    let (right, blobs) = (world.now, [blob("a/1"), blob("b/2")]);
+    world.put(1, "a", 1);
+    lead_at(&mut world, right + TIME_TO_LIVE * 960, [blob("a/1")]);
+    world.put(1, "b", 2);
+    world.run_for(TIME_TO_LIVE / 2);
+    lead_at(&mut world, Time(0), blobs);
+    world.run_for(TIME_TO_LIVE / 2);
+    assert_eq!(world.keys(), ["a", "b"]);
+    world.run_for(TIME_TO_LIVE / 4);
+    assert!(world.keys().is_empty());
 }

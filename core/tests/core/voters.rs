@@ -1,6 +1,6 @@
-use tpucache_core::leader::Reseating::{self, HandOver, Voters};
+use tpucache_core::leader::VoterChange::{self, HandOver, Voters};
 use tpucache_core::uplink::{Answer, Ask};
-use tpucache_core::{Member, NodeId, PROTOCOL};
+use tpucache_core::{Member, NodeId};
 
 use crate::world::*;
 
@@ -10,8 +10,8 @@ fn with_voters(members: impl IntoIterator<Item = Member>, voters: &[u64]) -> Wor
     world
 }
 
-fn plan(world: &World) -> Option<Reseating> {
-    world.leader.reseating(world.now)
+fn plan(world: &World) -> Option<VoterChange> {
+    world.leader.next_voter_change(world.now)
 }
 
 #[test]
@@ -33,7 +33,7 @@ fn a_dead_voter_is_given_time_to_restart_and_then_replaced() {
 }
 
 #[test]
-fn a_dead_voter_keeps_its_seat_while_nobody_can_take_it() {
+fn a_dead_voter_keeps_its_vote_while_nobody_can_take_it() {
     let mut world = with_voters((1..=3).map(member), &[1, 2, 3]);
     world.lose(2);
     world.pass(2 * FORGET_AFTER);
@@ -80,8 +80,11 @@ fn a_stopping_node_hands_its_lead_or_its_vote_to_one_that_stays() {
     let [leaver, _] = [3, 4].map(|node| world.ask(node, Ask::Leave));
     world.pass(seconds(1));
     assert_eq!((plan(&world), world.answer(leaver)), (Some(Voters(nodes([1, 2, 5]))), None));
+
+    let mut world = with_voters((1..=5).map(member), &[1, 2, 3]);
     world.ask(1, Ask::Leave);
-    assert_eq!(plan(&world), Some(HandOver(NodeId(2))));
+    world.pass(seconds(1));
+    assert_eq!(plan(&world), Some(HandOver(NodeId(3))));
 }
 
 #[test]
@@ -90,9 +93,38 @@ fn voters_that_all_stop_at_once_wait_for_the_mirrors_to_take_over() {
     let leavers = [1, 2, 3].map(|node| world.ask(node, Ask::Leave));
     world.pass(seconds(1));
     assert_eq!(leavers.map(|id| world.answer(id)), [None, None, None]);
-    assert_eq!(plan(&world), Some(Voters(nodes([1, 3, 4]))));
-    world.step(|leader, step| leader.voters_changed(nodes([1, 3, 4]), step));
-    assert_eq!(plan(&world), Some(HandOver(NodeId(4))));
+    assert_eq!(plan(&world), Some(Voters(nodes(4..=6))));
+}
+
+#[test]
+fn no_clean_stops_cost_the_nodes_that_stay_their_quorum() {
+    for (all, voting) in [(3, 3), (4, 3), (5, 3), (5, 5), (6, 5), (7, 5)] {
+        for stopping in 1..(1_u64 << all) - 1 {
+            let stops = |node: &NodeId| stopping >> (node.0 - 1) & 1 == 1;
+            let mut voters = nodes(1..=voting);
+            let mut world = with_voters((1..=all).map(stable), &Vec::from_iter(1..=voting));
+            nodes(1..=all)
+                .iter()
+                .filter(|it| stops(it))
+                .for_each(|it| _ = world.ask(it.0, Ask::Leave));
+            while voters.contains(&NodeId(1))
+                && let Some(Voters(next)) = plan(&world)
+            {
+                world.step(|leader, step| leader.voters_changed(next.clone(), step));
+                voters = next;
+            }
+            let staying = voters.iter().filter(|voter| !stops(voter)).count();
+            assert!(staying * 2 > voters.len(), "{stopping:b} of {all} leave {voters:?}");
+        }
+    }
+}
+
+#[test]
+fn a_host_that_only_shares_a_name_with_a_lost_voter_does_not_stand_for_it() {
+    let namesakes = (1..=4).map(|id| Member { name: "host".into(), ..member(id) });
+    let mut world = with_voters(namesakes, &[1, 2, 3]);
+    world.lose(2);
+    assert_eq!(plan(&world), None);
 }
 
 #[test]
@@ -114,18 +146,4 @@ fn a_mirror_that_stays_away_is_forgotten() {
     assert_eq!(known(&mut world), 2);
     world.pass(seconds(1));
     assert_eq!(known(&mut world), 1);
-}
-
-#[test]
-fn the_protocol_moves_on_once_all_speak_it_and_then_shuts_older_nodes_out() {
-    let upgraded = |id| Member { protocol: PROTOCOL + 1, ..member(id) };
-    let mut world = World::of([upgraded(1), member(2)]);
-    world.pass(seconds(1));
-    world.commit();
-    assert_eq!(world.catalog.protocol(), PROTOCOL);
-    world.link(upgraded(2), []);
-    world.pass(seconds(1));
-    world.commit();
-    assert_eq!(world.catalog.protocol(), PROTOCOL + 1);
-    assert!(world.step(|leader, step| leader.connected(member(3), step)).is_err());
 }

@@ -4,9 +4,12 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tpucache_core::catalog::{Catalog, Change, Command, Image, Turnover};
-use tpucache_core::why::{self, About, Casebook, Cases, Class, Evidence, InactiveWorker, Miss};
-use tpucache_core::{Entry, Key, Notes, Programs, Time, Uid};
+use tpucache_core::access::Grant;
+use tpucache_core::catalog::{BlobChanges, Catalog, Change, Command, Image};
+use tpucache_core::why::{
+    self, About, Class, Evidence, InactiveWorker, Miss, MissReports, RecentMisses,
+};
+use tpucache_core::{Entry, Key, Notes, Programs, Scope, Team, Time, Uid};
 
 use crate::world::{blob, key, seconds};
 
@@ -34,13 +37,20 @@ fn parts(changes: &[(&str, &str)]) -> Notes {
 }
 
 fn apply(catalog: &mut Catalog, at: Time, command: Command) {
-    catalog.apply(&Change { ticket: None, at, command }, &mut Turnover::default());
+    catalog.apply(&Change::new(None, at, command), &mut BlobChanges::default());
 }
 
 fn put(key: Key, uid: u64, notes: Notes, replaces: Vec<Uid>, created: Time) -> Command {
     let programs = Programs::single(blob("program"));
     Command::Put {
-        entry: Arc::new(Entry { uid: Uid(uid), key, programs, notes: notes.into(), created }),
+        entry: Arc::new(Entry {
+            uid: Uid(uid),
+            key,
+            programs,
+            notes: notes.into(),
+            created,
+            host: None,
+        }),
         replaces,
     }
 }
@@ -60,7 +70,7 @@ fn compile(number: u64, parts: Notes) -> Evidence {
 }
 
 fn explain(catalog: &Catalog, evidence: Evidence) -> Miss {
-    evidence.explain(catalog, "job", "node", NOW)
+    evidence.explain((catalog, &Grant::default()), "job", "node", NOW)
 }
 
 fn difference(changes: &[(&str, &str)]) -> String {
@@ -76,9 +86,13 @@ fn each_difference_is_put_in_words() {
         ("libtpu", "0.0.9", "the libtpu version differs: it was not set, is now 0.0.9"),
         ("arguments", "count=2\nf32[4]=1,2", "the number of arguments was 3, is now 2"),
         ("arguments", "count=3\nf32[8] <=[2]=2", "argument 2 was f32[8,128], is now f32[8] <=[2]"),
-        ("options", "digest=x", "compile options differ in a detail that is not noted"),
+        ("options", "digest=x", "compile options differ in XLA's defaults"),
         ("custom_hook", "h", "the value of JAX's custom hook differs"),
-        ("unknown", "new", "its key differs in a part that is not noted"),
+        (
+            "unknown",
+            "new",
+            "the key was made by another version of JAX or of tpucache, from the same inputs",
+        ),
     ] {
         assert_eq!(difference(&[(note, part)]), words);
     }
@@ -127,6 +141,49 @@ fn the_nearest_entry_has_the_same_arguments_then_the_same_program_then_the_fewes
 }
 
 #[test]
+fn the_jobs_own_entry_is_compared_before_a_nearer_one_of_another_job_which_is_named() {
+    let of = |job: &str, mut notes: Notes| {
+        notes.insert("job".into(), job.into());
+        notes
+    };
+    let own = of("job", parts(&[("arguments", "count=3\nf32[1]=2"), ("program", "r")]));
+    let foreign = of("other", parts(&[("jaxlib", "0.9")]));
+    let miss = |entries: &[&Notes]| {
+        explain(&catalog_of(entries.iter().copied().cloned()), compile(0, parts(&[])))
+    };
+
+    assert_eq!(miss(&[&own, &foreign]).explanation(), "argument 2 was f32[1], is now f32[8,128]");
+    assert!(miss(&[&foreign]).explanation().ends_with("0.10.2; compared with job \"other\""));
+}
+
+#[test]
+fn other_devices_are_named_only_where_the_key_depends_on_them() {
+    let catalog = catalog_of([parts(&[("devices", "device 0")])]);
+    let with = |change| explain(&catalog, compile(0, parts(&[("devices", "device 1"), change])));
+
+    let moved = with(("options", "digest=x")).explanation();
+    assert_eq!(moved, "the program was for device 0, is now for device 1");
+    assert!(!with(("program", "q")).explanation().contains("device"));
+}
+
+#[test]
+fn a_sweep_pushes_out_its_own_misses() {
+    let mut recent = RecentMisses::new(NonZeroUsize::new(64).unwrap());
+    for number in 0..1000 {
+        let job = if number < 3 { "steady" } else { "sweep" };
+        let miss = compile(number, Notes::new()).explain(
+            (&Catalog::default(), &Grant::default()),
+            job,
+            "node",
+            NOW,
+        );
+        recent.file(MissReports { misses: vec![miss], inactive: Vec::new() });
+    }
+
+    assert_eq!(recent.reports(Scope::All, &About::Job("steady".into()), NOW).misses.len(), 3);
+}
+
+#[test]
 fn neither_another_function_nor_a_later_entry_is_compared() {
     let mut catalog = Catalog::default();
     let other = key(&format!("jit_step-2-{:064x}", 0));
@@ -154,7 +211,7 @@ fn how_an_entry_left_is_told_in_place_of_differences_and_survives_a_snapshot() {
         let restored = Catalog::from(Image::from(&catalog));
 
         assert_eq!(explain(&restored, compile(1, parts(&[]))).explanation(), words);
-        assert_eq!(why::state(&restored, &step(1), &[], NOW)[0].text, words);
+        assert_eq!(why::state((&restored, &Grant::default()), &step(1), &[], NOW)[0].text, words);
     }
 }
 
@@ -177,7 +234,7 @@ fn only_the_latest_departures_are_remembered() {
         apply(&mut catalog, Time(number), Command::Remove(step(number)));
     }
 
-    assert!(catalog.fates().of(&step(1)).is_none());
+    assert!(catalog.removals().of(&step(1)).is_none());
     assert_eq!(
         explain(&catalog, compile(1, parts(&[]))).explanation(),
         "never stored; the last entry of this function was removed a day ago"
@@ -201,7 +258,7 @@ fn a_quick_compile_is_never_rounded_up_to_its_threshold() {
 fn a_stored_key_whose_miss_is_forgotten_still_says_what_set_it_apart() {
     let catalog = catalog_of([parts(&[]), parts(&[("jaxlib", "0.11.0")])]);
 
-    let state = why::state(&catalog, &step(2), &[], NOW);
+    let state = why::state((&catalog, &Grant::default()), &step(2), &[], NOW);
 
     assert_eq!(state[0].text, "stored a day ago");
     assert_eq!(state[1].now.as_deref(), Some("0.11.0"));
@@ -212,10 +269,12 @@ fn miss(number: u64, class: Class, reported: Time) -> Miss {
     Miss { class, reported, at: Time(number), ..miss }
 }
 
-fn book_of(room: usize, misses: impl IntoIterator<Item = Miss>) -> Casebook {
-    let mut book = Casebook::new(NonZeroUsize::new(room).unwrap());
-    misses.into_iter().for_each(|miss| book.file(Cases { misses: vec![miss], inactive: vec![] }));
-    book
+fn recent_of(room: usize, misses: impl IntoIterator<Item = Miss>) -> RecentMisses {
+    let mut recent = RecentMisses::new(NonZeroUsize::new(room).unwrap());
+    misses
+        .into_iter()
+        .for_each(|miss| recent.file(MissReports { misses: vec![miss], inactive: vec![] }));
+    recent
 }
 
 #[test]
@@ -223,17 +282,21 @@ fn the_later_report_of_a_miss_stands_in_whichever_order_they_come() {
     let (first, last) = (miss(1, Class::Compile, EARLIER), miss(1, Class::Trivial, NOW));
 
     for order in [[&first, &last], [&last, &first]] {
-        let cases = book_of(4, order.map(Miss::clone)).cases(&About::Job("job".into()), NOW);
-        assert_eq!(cases.misses, std::slice::from_ref(&last));
+        let reports = recent_of(4, order.map(Miss::clone)).reports(
+            Scope::All,
+            &About::Job("job".into()),
+            NOW,
+        );
+        assert_eq!(reports.misses, std::slice::from_ref(&last));
     }
 }
 
 #[test]
 fn trivial_misses_and_lookups_push_out_only_their_own_kind() {
     let flood = (2..100).map(|n| miss(n, [Class::Trivial, Class::Lookup][n as usize % 2], NOW));
-    let book = book_of(2, [miss(1, Class::Compile, NOW)].into_iter().chain(flood));
+    let recent = recent_of(2, [miss(1, Class::Compile, NOW)].into_iter().chain(flood));
 
-    let kept = book.cases(&About::Key(key("step")), NOW).misses;
+    let kept = recent.reports(Scope::All, &About::Key(key("step")), NOW).misses;
 
     assert_eq!(Vec::from_iter(kept.iter().map(|miss| miss.at.0)), [99, 98, 97, 96, 1]);
 }
@@ -241,11 +304,22 @@ fn trivial_misses_and_lookups_push_out_only_their_own_kind() {
 #[test]
 fn a_worker_counts_as_inactive_for_an_hour_and_its_job_is_told_after_that() {
     let [worker, job, node, problem] = ["pid 1", "job", "node", "no fit"].map(String::from);
-    let mut book = book_of(2, []);
-    let inactive =
-        vec![InactiveWorker { worker, job, node, problem, deliberate: false, at: EARLIER }];
-    book.file(Cases { inactive: inactive.clone(), misses: Vec::new() });
+    let mut recent = recent_of(2, []);
+    let inactive = vec![InactiveWorker {
+        team: Team::DEFAULT,
+        worker,
+        job,
+        node,
+        problem,
+        deliberate: false,
+        limited: false,
+        at: EARLIER,
+    }];
+    recent.file(MissReports { inactive: inactive.clone(), misses: Vec::new() });
 
-    assert_eq!([EARLIER + seconds(3599), NOW].map(|now| book.count_inactive(now)), [1, 0]);
-    assert_eq!(book.cases(&About::Job("job".into()), NOW).inactive, inactive);
+    assert_eq!(
+        [EARLIER + seconds(3599), NOW].map(|now| recent.count_inactive(Scope::All, now)),
+        [1, 0]
+    );
+    assert_eq!(recent.reports(Scope::All, &About::Job("job".into()), NOW).inactive, inactive);
 }

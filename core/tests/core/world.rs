@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use tpucache_core::catalog::{Catalog, Change, Command, Turnover};
+use tpucache_core::catalog::{BlobChanges, Catalog, Change, Command, Image};
 use tpucache_core::contacts::Contact;
 use tpucache_core::leader::{Effect, Leader, Step, Succession, TICK};
 use tpucache_core::uplink::{Answer, Ask, Down, Up};
@@ -21,7 +21,7 @@ pub struct World {
     pub uncommitted: VecDeque<Change>,
     pub mail: VecDeque<(NodeId, Down)>,
     /// The keys that the leader wants looked for in the bucket.
-    pub recalls: Vec<Key>,
+    pub bucket_lookups: Vec<Key>,
     pub members: BTreeMap<NodeId, Member>,
     requests: u128,
 }
@@ -57,6 +57,15 @@ pub fn key(text: &str) -> Key {
     Key::plain(text).unwrap()
 }
 
+/// A name or a number of the default team.
+pub fn own<T>(name: T) -> InTeam<T> {
+    Team::DEFAULT.own(name)
+}
+
+pub fn team(name: &str) -> Team {
+    Team::named(name).unwrap()
+}
+
 pub fn blob(name: &str) -> Blob {
     Blob { digest: Digest::of(name.as_bytes()), size: 1 << 20 }
 }
@@ -72,8 +81,14 @@ pub fn put(key: Key, uid: u64, blob: Blob) -> Command {
         programs: Programs::single(blob),
         notes: Notes::new().into(),
         created: Time(uid),
+        host: None,
     };
     Command::Put { entry: Arc::new(entry), replaces: Vec::new() }
+}
+
+pub fn through_a_snapshot(catalog: &Catalog) -> Catalog {
+    let stored = rmp_serde::to_vec_named(&Image::from(catalog)).unwrap();
+    rmp_serde::from_slice::<Image>(&stored).unwrap().into()
 }
 
 impl World {
@@ -96,7 +111,7 @@ impl World {
             now,
             uncommitted: VecDeque::new(),
             mail: VecDeque::new(),
-            recalls: Vec::new(),
+            bucket_lookups: Vec::new(),
             members: BTreeMap::new(),
             requests: 0,
         };
@@ -114,7 +129,7 @@ impl World {
         for effect in step.into_effects() {
             match effect {
                 Effect::Send(node, message) => self.mail.push_back((node, message)),
-                Effect::Recall(key) => self.recalls.push(key),
+                Effect::LookInBucket(key) => self.bucket_lookups.push(key),
                 Effect::Propose(change) => self.uncommitted.push_back(change),
             }
         }
@@ -173,8 +188,8 @@ impl World {
 
     pub fn gain(&mut self, node: u64, blobs: impl IntoIterator<Item = Blob>) {
         let gained =
-            blobs.into_iter().filter_map(|blob| self.catalog.blobs().slot(blob.digest)).collect();
-        self.say(node, Up::Holdings { gained, lost: Slots::new() });
+            blobs.into_iter().filter_map(|blob| self.catalog.blobs().id_of(blob.digest)).collect();
+        self.say(node, Up::Holdings { gained, lost: BlobIds::new() });
     }
 
     pub fn new_id(&mut self) -> RequestId {
@@ -201,9 +216,9 @@ impl World {
 
     pub fn commit(&mut self) {
         while let Some(change) = self.uncommitted.pop_front() {
-            let mut turnover = Turnover::default();
-            let outcome = self.catalog.apply(&change, &mut turnover);
-            self.step(|leader, step| leader.applied(&change, outcome, &turnover, step));
+            let mut blob_changes = BlobChanges::default();
+            let outcome = self.catalog.apply(&change, &mut blob_changes);
+            self.step(|leader, step| leader.applied(&change, outcome, &blob_changes, step));
         }
     }
 
@@ -225,12 +240,16 @@ impl World {
 
     /// Commits a command of the leader's own.
     pub fn apply(&mut self, command: Command) {
-        self.uncommitted.push_back(Change { ticket: None, at: self.now, command });
+        self.uncommitted.push_back(Change::new(None, self.now, command));
         self.commit();
     }
 
     pub fn keys(&self) -> Vec<&str> {
-        self.catalog.entries().with_prefix("").map(|listing| listing.entry.key.prefix()).collect()
+        self.catalog
+            .entries()
+            .with_prefix(Scope::All, "")
+            .map(|listing| listing.entry.key.prefix())
+            .collect()
     }
 
     /// Takes the mail that `pick` wants.

@@ -2,43 +2,55 @@
 //! check and forward each chunk as it arrives.
 
 use std::io;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use futures::{StreamExt, TryStreamExt};
+use bytes::Bytes;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt, stream};
 use object_store::ObjectStoreExt;
 use object_store::buffered::BufWriter;
 use object_store::path::Path;
 use sync_wrapper::SyncStream;
 use tokio::io::AsyncWriteExt;
 use tokio_util::io::StreamReader;
-use tpucache_core::Digest;
 use tpucache_core::uplink::SILENCE;
+use tpucache_core::{Blob, Digest};
 
-use super::Bucket;
-use crate::peer::{Link, within};
-use crate::store::BlobFile;
-use crate::transfer;
+use super::objects::Bucket;
+use crate::peers::Link;
 
 /// The smallest part that S3 takes. Each large upload has up to three in memory.
 const PART_BYTES: usize = 5 << 20;
 const PART_WITHIN: Duration = Duration::from_secs(120);
+/// A new pod's metadata server takes several seconds to give it a token.
+const FIRST_WITHIN: Duration = Duration::from_secs(8);
 const LARGE_BYTES: u64 = 1 << 20;
-pub(super) const LARGE_AT_ONCE: usize = 2;
 
-pub(super) fn path(digest: Digest) -> Path {
-    format!("blobs/{digest}").into()
+pub const FOLDER: &str = "blobs";
+
+pub fn path(digest: Digest) -> Path {
+    format!("{FOLDER}/{digest}").into()
 }
 
 impl Bucket {
     /// The blob's pieces. Nothing that is written to this link goes anywhere.
     pub async fn open_blob(&self, digest: Digest) -> io::Result<Link> {
-        let object = within(SILENCE, async { Ok(self.store.get(&path(digest)).await?) }).await?;
-        let bytes = StreamReader::new(SyncStream::new(object.into_stream()));
+        let limit = if self.has_answered.load(Ordering::Relaxed) { SILENCE } else { FIRST_WITHIN };
+        let object = self.threads.within(limit, self.store.get(&path(digest))).await?;
+        let (mut pieces, threads) = (object.into_stream(), self.threads.clone());
+        let pieces = stream::poll_fn(move |cx| threads.run(|| pieces.poll_next_unpin(cx)));
+        let bytes = StreamReader::new(SyncStream::new(pieces));
         Ok(Link::new(Box::new(tokio::io::join(bytes, tokio::io::sink()))))
     }
 
-    pub(super) async fn upload(&self, file: BlobFile) -> io::Result<()> {
-        let blob = file.blob();
+    pub async fn upload(
+        &self,
+        blob: Blob,
+        mut frames: BoxStream<'_, io::Result<Bytes>>,
+        mut on_sent: impl FnMut(u64),
+    ) -> io::Result<()> {
+        self.check_writable()?;
         let _turn = match blob.size {
             ..LARGE_BYTES => None,
             _ => Some(self.large_uploads.acquire().await),
@@ -46,17 +58,18 @@ impl Bucket {
         let mut object =
             BufWriter::with_capacity(self.store.clone(), path(blob.digest), PART_BYTES)
                 .with_max_concurrency(2);
-        let mut frames = transfer::recording(file).boxed();
         let written = async {
             while let Some(frame) = frames.try_next().await? {
-                within(PART_WITHIN, async { Ok(object.put(frame).await?) }).await?;
+                let bytes = frame.len() as u64;
+                self.threads.within(PART_WITHIN, object.put(frame)).await?;
+                on_sent(bytes);
             }
             Ok(())
         };
         match written.await {
-            Ok(()) => within(PART_WITHIN, object.shutdown()).await,
+            Ok(()) => self.threads.within(PART_WITHIN, object.shutdown()).await,
             Err(error) => {
-                drop(super::request(object.abort()).await);
+                drop(self.request(object.abort()).await);
                 Err(error)
             }
         }

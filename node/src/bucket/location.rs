@@ -14,6 +14,8 @@ use object_store::{ClientConfigKey, ObjectStore, RetryConfig};
 use tpucache_proto::tls;
 use url::Url;
 
+use super::listing::Tolerant;
+
 /// Where a bucket is: `gs://BUCKET/PREFIX`, `s3://BUCKET/PREFIX` or `file:///PATH`.
 #[derive(Clone, Debug)]
 pub struct BucketUrl(pub(super) Url);
@@ -39,6 +41,10 @@ impl FromStr for BucketUrl {
 }
 
 impl BucketUrl {
+    pub fn as_str(&self) -> &str {
+        self.0.as_str()
+    }
+
     /// The path of a `file://` URL.
     pub fn folder(&self) -> Option<PathBuf> {
         self.0.to_file_path().ok().filter(|_| self.0.scheme() == "file")
@@ -50,23 +56,33 @@ impl BucketUrl {
         drop(Arc::unwrap_or_clone(tls::provider()).install_default());
         let retry = RetryConfig { max_retries, ..RetryConfig::default() };
         let (timeout, generous) = (ClientConfigKey::Timeout, "1h");
-        let store: Box<dyn ObjectStore> = match url.scheme() {
-            "s3" => Box::new(
+        let store = match url.scheme() {
+            "s3" => Tolerant::cloud(
                 AmazonS3Builder::from_env()
                     .with_url(url.as_str())
                     .with_retry(retry)
                     .with_config(AmazonS3ConfigKey::Client(timeout), generous)
                     .build()?,
             ),
-            "gs" => Box::new(
-                GoogleCloudStorageBuilder::from_env()
+            "gs" => Tolerant::cloud(
+                google_from_env()
                     .with_url(url.as_str())
                     .with_retry(retry)
                     .with_config(GoogleConfigKey::Client(timeout), generous)
                     .build()?,
             ),
-            _ => Box::new(LocalFileSystem::new().with_fsync(true)),
+            _ => Tolerant::local(LocalFileSystem::new().with_fsync(true)),
         };
         Ok(Arc::new(PrefixStore::new(store, Path::from_url_path(url.path())?)))
     }
+}
+
+/// The builder's own `from_env` also takes `SERVICE_ACCOUNT` for the path of a key file, and Google's
+/// TPU tutorials put an e-mail address there.
+fn google_from_env() -> GoogleCloudStorageBuilder {
+    let settings = std::env::vars_os().filter_map(|(name, value)| {
+        let name = name.to_str().filter(|name| name.starts_with("GOOGLE_"))?;
+        Some((name.to_ascii_lowercase().parse().ok()?, value.into_string().ok()?))
+    });
+    settings.fold(GoogleCloudStorageBuilder::new(), |all, (key, value)| all.with_config(key, value))
 }

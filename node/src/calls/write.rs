@@ -1,4 +1,4 @@
-//! Putting, removing and pinning entries.
+//! Putting entries.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,15 +6,26 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::Stream;
 use tpucache_core::catalog::{Command, Outcome};
+use tpucache_core::node::link::Patience;
 use tpucache_core::uplink::{Answer, Ask};
-use tpucache_core::{Entry, Error, Key, Locator, Notes, Programs, RequestId, Result, Uid, limits};
+use tpucache_core::{
+    Entry, Error, Key, Locator, Notes, PROTOCOL, Programs, RequestId, Result, Uid, limits,
+};
 use tpucache_proto::v1::{PutHeader, PutResponse};
 
+use super::read::resolve;
 use super::receive::{Received, check_fits, receive};
-use super::{id, key, reused_id};
-use crate::node::{Node, blocking, new_request_id, now};
-use crate::store::disk_error;
-use crate::uplink::{Patience, Reply};
+use super::request::{Caller, reused_id};
+use crate::evictor::Evictor;
+use crate::health::Health;
+use crate::inventory::Inventory;
+use crate::replica::Replica;
+use crate::seams::clock::now;
+use crate::seams::random;
+use crate::seams::threads::blocking;
+use crate::store::{Hold, disk_error};
+use crate::tasks::Tasks;
+use crate::uplink::{Reply, Uplink};
 
 /// A second copy is waited for this long, and longer for each megabyte and for each blob.
 const COPY_WITHIN: Duration = Duration::from_secs(20);
@@ -32,33 +43,61 @@ pub struct Put {
     /// Only find out whether the key is taken.
     probe: bool,
     patience: Patience,
+    by: Caller,
 }
 
-impl TryFrom<PutHeader> for Put {
-    type Error = Error;
+impl Put {
+    pub fn size(&self) -> u64 {
+        self.sizes.parts().fold(0, |sum, &size| sum.saturating_add(size))
+    }
 
-    fn try_from(header: PutHeader) -> Result<Put> {
+    pub fn new(by: Caller, header: PutHeader) -> Result<Put> {
         Ok(Put {
-            id: id(&header.request_id)?,
+            id: by.id(&header.request_id)?,
             sizes: header.sizes(),
-            key: key(header.key)?,
+            key: by.key(header.key)?,
             notes: header.notes,
             replaces: (header.replaces != 0).then_some(Uid(header.replaces)),
             wait: !header.no_wait,
             probe: header.probe,
             patience: Patience::new(header.impatient),
+            by,
         })
     }
 }
 
-impl Node {
+#[derive(Clone)]
+pub struct Writes {
+    pub(crate) replica: Arc<Replica>,
+    pub(crate) uplink: Arc<Uplink>,
+    pub(crate) inventory: Arc<Inventory>,
+    pub(crate) evictor: Arc<Evictor>,
+    pub(crate) health: Health,
+    pub(crate) tasks: Tasks,
+    /// This node's name.
+    pub(crate) node: String,
+}
+
+impl Writes {
     pub async fn put(
-        self: &Arc<Self>,
+        &self,
+        put: Put,
+        data: impl Stream<Item = Result<Bytes>> + Unpin,
+    ) -> Result<PutResponse> {
+        tokio::select! {
+            biased;
+            response = self.put_and_wait(put, data) => response,
+            error = self.health.disk_hangs() => Err(error),
+        }
+    }
+
+    async fn put_and_wait(
+        &self,
         put: Put,
         data: impl Stream<Item = Result<Bytes>> + Unpin,
     ) -> Result<PutResponse> {
         put.sizes.check()?;
-        put.sizes.parts().try_for_each(|&size| check_fits(self, size))?;
+        put.sizes.parts().try_for_each(|&size| check_fits(self.inventory.store.capacity, size))?;
         limits::check_notes(&put.notes)?;
         self.uplink.require_leader(put.patience).await?;
 
@@ -69,10 +108,17 @@ impl Node {
                 outcome
             }
             None if put.probe => return Err(Locator::Key(key).not_found()),
+            None if !self.evictor.has_share_for(key.team(), put.size()) => {
+                return Err(Error::ResourceExhausted(format!(
+                    "a value of {} bytes does not fit in team {}'s share of this node, which is full",
+                    put.size(),
+                    key.team()
+                )));
+            }
             None => {
-                let received = receive(self, put.sizes.clone(), data).await?;
+                let received = receive(&self.evictor, put.sizes.clone(), data).await?;
                 // A worker that hangs up now must not take the blobs from under the commit.
-                let commit = self.tasks.spawn(self.clone().commit(put, received));
+                let commit = self.tasks.spawn_to_the_end(self.clone().commit(put, received));
                 commit.await.map_err(|_| Error::unavailable("the node is stopping"))??
             }
         };
@@ -97,23 +143,24 @@ impl Node {
     }
 
     /// The outcome of a put whose key is taken, which spares its upload.
-    async fn foregone(self: &Arc<Self>, put: &Put) -> Result<Option<Outcome>> {
+    async fn foregone(&self, put: &Put) -> Result<Option<Outcome>> {
         let rival = self.replica.read().entries().rivals(&put.key).next().cloned();
         match rival {
             None if !put.probe => return Ok(None),
             None => {}
             // The put must not lose to a copy that turns out damaged, or that fails to be synced.
             Some(rival) => {
-                let node = self.clone();
+                let inventory = self.inventory.clone();
                 blocking(move || {
-                    rival.blobs().for_each(|blob| drop(node.store.open_blob(blob.digest)));
-                    drop(node.store.unsynced(rival.blobs().map(|blob| blob.digest)).sync());
-                    node.report_holdings();
+                    rival.blobs().for_each(|blob| drop(inventory.store.open_blob(blob.digest)));
+                    drop(inventory.store.unsynced(rival.blobs().map(|blob| blob.digest)).sync());
+                    inventory.report_changes();
                 })
                 .await;
             }
         }
-        let winner = self.resolve(Ask::Taken(put.key.clone()), put.patience).await?;
+        let winner =
+            resolve(&self.uplink, &self.replica, Ask::Taken(put.key.clone()), put.patience).await?;
         let winner = winner.filter(|entry| Some(entry.uid) != put.replaces);
         // A retry whose first attempt was committed and then lost its node has to bring the bytes.
         Ok(winner
@@ -121,50 +168,71 @@ impl Node {
     }
 
     async fn commit(
-        self: Arc<Self>,
+        self,
         put: Put,
-        Received { programs, holds, sync }: Received,
+        Received { programs, mut holds, sync }: Received,
     ) -> Result<Outcome> {
-        let uid = Uid::from_random(rand::random());
+        let uid = Uid::from_random(random::number());
         let entry = Arc::new(Entry {
             uid,
             key: put.key,
             programs,
             notes: put.notes.into(),
             created: now(),
+            host: Some(put.by.host(&self.node).into()),
         });
         let command =
             Command::Put { entry: entry.clone(), replaces: put.replaces.into_iter().collect() };
         let outcome = async {
-            let (outcome, index) = self.change(put.id, command, put.patience).await?;
-            self.catch_up(index).await.map(|()| outcome)
+            let change = self.uplink.change(put.id, command, put.patience);
+            let (outcome, index) = change.await.map_err(|it| self.with_reason(it, &entry))?;
+            self.uplink.catch_up(index).await.map(|()| outcome)
         };
         // The blobs and the log go to the disk side by side. Should the power fail between the
         // two, the put was never acknowledged, and its entry is a miss like any other lost one.
         let outcome = outcome.await;
-        let synced = sync.await.unwrap_or_else(|error| Err(error.into()));
-        // Only an entry that was made may push others out.
+        let synced = sync.await;
+        // Only an entry that was made may push others out, and an import only what is worth less.
         let created = outcome == Ok(Outcome::Created(uid));
-        if created && self.is_tidy() {
-            drop(holds);
-            self.report_holdings();
-        } else {
+        if let Some(Uid(old)) = put.replaces.filter(|_| created) {
+            tracing::info!(
+                key = entry.key.to_string(),
+                old,
+                by = put.by.to_string(),
+                "replaced an entry"
+            );
+        }
+        if created && !entry.is_imported() {
+            holds.iter_mut().for_each(Hold::settle);
+            self.evictor.tidy().await;
+        }
+        drop(holds);
+        let inventory = self.inventory.clone();
+        if !created || !inventory.is_swept() {
             blocking(move || {
-                if created {
-                    self.tidy();
-                }
-                drop(holds);
-                entry.blobs().for_each(|blob| self.remove_if_orphan(blob.digest));
-                self.tidy();
+                entry.blobs().for_each(|blob| inventory.remove_if_orphan(blob.digest));
+                inventory.sweep();
             })
             .await;
         }
+        self.inventory.report_changes();
+        self.evictor.tidy().await;
         synced.map_err(disk_error).and(outcome)
+    }
+
+    /// The catalog's refusal of blocked bytes does not say why they are blocked.
+    fn with_reason(&self, error: Error, entry: &Entry) -> Error {
+        match (self.replica.read().blocks().get(entry.key.team().own(entry.content())), error) {
+            (Some(block), Error::FailedPrecondition(_)) => {
+                Error::FailedPrecondition(format!("these bytes are blocked: {}", block.reason))
+            }
+            (_, error) => error,
+        }
     }
 
     async fn second_copy(&self, entry: &Entry) -> bool {
         let Ok(mut pending) =
-            self.uplink.ask(new_request_id(), Ask::Durable(entry.uid), Patience::Normal)
+            self.uplink.ask(random::request_id(), Ask::Durable(entry.uid), Patience::Normal)
         else {
             return false;
         };
@@ -175,41 +243,15 @@ impl Node {
         matches!(reply, Ok(Ok(Reply { answer: Answer::Durable(true), .. })))
     }
 
-    /// Runs a removal, and returns how many entries went. This node serves none of them again.
-    pub async fn remove(
-        self: &Arc<Self>,
-        id: RequestId,
-        command: Command,
-        patience: Patience,
-    ) -> Result<u64> {
-        if let Command::Remove(key) = &command {
-            self.recall(key, patience).await?;
+    /// Ends the trial of a newer protocol, and returns the version that the cluster is committed to.
+    pub async fn commit_upgrade(&self) -> Result<u32> {
+        self.uplink.require_leader(Patience::Normal).await?;
+        if let Some(leader) = self.uplink.leader().filter(|it| it.protocol < PROTOCOL) {
+            return Err(leader.not_upgraded());
         }
-        let (Outcome::Removed(count), index) = self.change(id, command, patience).await? else {
-            return Err(reused_id());
-        };
-        self.catch_up(index).await?;
-        let node = self.clone();
-        blocking(move || node.tidy()).await;
-        Ok(count)
-    }
-
-    /// Returns whether the key has an entry.
-    pub async fn pin(&self, id: RequestId, key: Key, pinned: bool) -> Result<bool> {
-        self.recall(&key, Patience::Normal).await?;
-        let command = Command::Pin { key, pinned };
-        let (Outcome::Pinned(found), index) = self.change(id, command, Patience::Normal).await?
-        else {
-            return Err(reused_id());
-        };
-        self.catch_up(index).await.map(|()| found)
-    }
-
-    /// Brings the key's entry into the catalog, if only the bucket has it.
-    async fn recall(&self, key: &Key, patience: Patience) -> Result<()> {
-        if self.bucket.is_some() {
-            self.query(Ask::Resolve(Locator::Key(key.clone())), patience).await?;
-        }
-        Ok(())
+        self.uplink
+            .catch_up(self.uplink.query(Ask::CommitUpgrade, Patience::Normal).await?.index)
+            .await?;
+        Ok(self.replica.read().protocol())
     }
 }

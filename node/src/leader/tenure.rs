@@ -4,23 +4,28 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use anyhow::Context;
 use futures::StreamExt;
 use futures::stream::SelectAll;
 use openraft::async_runtime::WatchReceiver;
+use openraft::raft::WriteOption;
 use openraft::{Instant as _, ServerState};
 use parking_lot::Mutex;
-use tokio::sync::{Notify, Semaphore, mpsc};
+use tokio::sync::{Notify, Semaphore, SemaphorePermit, mpsc, watch};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tpucache_core::catalog::{Catalog, Change};
 use tpucache_core::leader::{Effect, Leader, Step, Succession, TICK};
+use tpucache_core::sharing::Wishes;
 use tpucache_core::uplink::Down;
 use tpucache_core::{Error, Key, Member, NodeId, Result, Time};
 
-use crate::node::{Node, beat, now};
-use crate::raft::{Consensus, LEASE, LogId, Vote};
+use crate::raft::{Consensus, LEASE, Snapshot, Vote};
 use crate::replica::Replica;
+use crate::seams::clock::{beat, now};
+use crate::tasks::until;
 use crate::uplink::QUEUE;
 
 /// The voters' promise not to elect another, less a margin for clocks that run apart.
@@ -28,19 +33,58 @@ const TRUST_FOR: Duration = LEASE.saturating_sub(Duration::from_millis(100));
 const RESIGN_AFTER: Duration = Duration::from_millis(1500);
 const SNAPSHOTS_AT_ONCE: usize = 4;
 
+/// The node's tenure, while it leads and has a quorum.
+#[derive(Clone, Default)]
+pub struct Office(watch::Sender<Option<Arc<Tenure>>>);
+
+impl Office {
+    pub fn tenure(&self) -> Option<Arc<Tenure>> {
+        self.0.borrow().clone()
+    }
+
+    pub async fn next_tenure(&self) -> Arc<Tenure> {
+        until(&self.0, Option::clone).await
+    }
+
+    /// Makes this the node's tenure, and ends it when the guard is dropped.
+    pub(super) fn take(&self, tenure: &Arc<Tenure>) -> impl Drop + '_ {
+        struct Guard<'a>(&'a Office);
+        impl Drop for Guard<'_> {
+            fn drop(&mut self) {
+                self.0.tenure().iter().for_each(|tenure| tenure.end());
+                self.0.0.send_replace(None);
+            }
+        }
+        self.0.send_replace(Some(tenure.clone()));
+        Guard(self)
+    }
+}
+
 pub struct Tenure {
     pub(super) consensus: Arc<Consensus>,
     pub(super) vote: Vote,
     pub(super) over: CancellationToken,
     /// Wakes the voter planner ahead of its next tick.
     pub(super) replan: Notify,
-    pub(super) snapshot_sends: Semaphore,
-    replica: Arc<Replica>,
+    snapshot_sends: Semaphore,
+    pub(super) replica: Arc<Replica>,
     state: Mutex<State>,
     proposals: mpsc::Sender<Change>,
-    recalls: mpsc::Sender<Key>,
-    /// The wall clock is read once, so that setting it disturbs no deadline.
-    began: (Instant, Time),
+    bucket_lookups: mpsc::Sender<Key>,
+    clock: Clock,
+}
+
+/// The wall clock is read once, so that setting it disturbs no deadline and ages no entry.
+pub(super) struct Clock(Instant, Time);
+
+impl Clock {
+    pub fn start() -> Clock {
+        Clock(Instant::now(), now())
+    }
+
+    pub fn now(&self) -> Time {
+        self.1 + self.0.elapsed()
+    }
 }
 
 struct State {
@@ -56,54 +100,36 @@ pub(super) struct Connection(u64);
 
 impl Tenure {
     pub(super) fn begin(
-        node: &Node,
+        succession: Succession,
         consensus: &Arc<Consensus>,
-        opening: LogId,
+        replica: &Arc<Replica>,
+        term: u64,
+        clock: Clock,
     ) -> (Arc<Tenure>, mpsc::Receiver<Change>, mpsc::Receiver<Key>) {
-        let succession = Succession {
-            me: node.me.id,
-            predecessor: node.uplink.last_leader(),
-            contacts: node.contacts.borrow().clone(),
-            voters: consensus.voters(),
-            forget_after: node.config.forget_after,
-            time_to_live: node.config.time_to_live,
-        };
-        let leader = Leader::new(succession, &Step::new(&node.replica.read(), now()));
+        let vote = Vote::new_committed(term, succession.me);
+        let leader = Leader::new(succession, &Step::new(&replica.read(), clock.now()));
         let (proposals, queued) = mpsc::channel(QUEUE);
-        let (recalls, missed) = mpsc::channel(QUEUE);
+        let (bucket_lookups, missed) = mpsc::channel(QUEUE);
         let tenure = Tenure {
             consensus: consensus.clone(),
-            vote: Vote::new_committed(opening.leader_id.term, node.me.id),
+            vote,
             over: consensus.over.child_token(),
             replan: Notify::new(),
             snapshot_sends: Semaphore::new(SNAPSHOTS_AT_ONCE),
-            replica: node.replica.clone(),
+            replica: replica.clone(),
             state: Mutex::new(State { leader, outboxes: HashMap::new(), connections: 0 }),
             proposals,
-            recalls,
-            began: (Instant::now(), now()),
+            bucket_lookups,
+            clock,
         };
         (Arc::new(tenure), queued, missed)
     }
 
-    /// Makes this the node's tenure, until the guard is dropped.
-    pub(super) fn in_office<'a>(self: &'a Arc<Self>, node: &'a Node) -> impl Drop + 'a {
-        struct Guard<'a>(&'a Arc<Tenure>, &'a Node);
-        impl Drop for Guard<'_> {
-            fn drop(&mut self) {
-                let Guard(tenure, node) = *self;
-                tenure.over.cancel();
-                node.tenure.send_if_modified(|current| {
-                    current.take_if(|current| Arc::ptr_eq(current, tenure)).is_some()
-                });
-            }
-        }
-        node.tenure.send_replace(Some(self.clone()));
-        Guard(self, node)
-    }
-
-    pub(super) fn now(&self) -> Time {
-        self.began.1 + self.began.0.elapsed()
+    /// The latest snapshot, and a permit to hold while it is being sent.
+    pub async fn snapshot(&self) -> anyhow::Result<(SemaphorePermit<'_>, Snapshot)> {
+        let turn = self.snapshot_sends.acquire().await?;
+        let snapshot = self.consensus.raft.get_snapshot().await?;
+        Ok((turn, snapshot.context("every epoch begins with a snapshot")?))
     }
 
     pub(super) fn inspect<T>(&self, look: impl FnOnce(&Leader) -> T) -> T {
@@ -111,7 +137,12 @@ impl Tenure {
     }
 
     pub fn step(&self, event: impl FnOnce(&mut Leader, &mut Step)) {
-        self.with_state(|state, step| event(&mut state.leader, step));
+        self.query(event);
+    }
+
+    /// `None` once the tenure is over.
+    pub fn query<T>(&self, event: impl FnOnce(&mut Leader, &mut Step) -> T) -> Option<T> {
+        self.with_state(|state, step| event(&mut state.leader, step))
     }
 
     /// For the caller that holds the replica's lock already.
@@ -178,7 +209,7 @@ impl Tenure {
         if self.over.is_cancelled() {
             return None;
         }
-        let mut step = Step::new(catalog, self.now());
+        let mut step = Step::new(catalog, self.clock.now());
         let result = event(&mut state, &mut step);
         for effect in step.into_effects() {
             match effect {
@@ -189,7 +220,7 @@ impl Tenure {
                     }
                 }
                 // The core has far fewer under way than the queue takes.
-                Effect::Recall(key) => drop(self.recalls.try_send(key)),
+                Effect::LookInBucket(key) => drop(self.bucket_lookups.try_send(key)),
                 Effect::Propose(change) => {
                     if self.proposals.try_send(change).is_err() {
                         tracing::warn!("more changes are queued than the log can take");
@@ -224,7 +255,7 @@ impl Tenure {
     }
 
     /// Returns why the tenure must end.
-    pub(super) async fn keep_time(&self) -> &'static str {
+    pub(super) async fn keep_time(&self, wishes: &Mutex<Wishes>) -> &'static str {
         let mut server = self.consensus.raft.server_metrics();
         let mut tick = beat(TICK);
         loop {
@@ -233,7 +264,10 @@ impl Tenure {
                 _ = tick.tick() => {
                     // If Raft has stopped, the check below ends the tenure.
                     drop(self.consensus.raft.trigger().heartbeat().await);
-                    self.step(Leader::tick);
+                    self.step(|leader, step| {
+                        leader.tick(step);
+                        leader.divide(&wishes.lock(), step);
+                    });
                 }
                 Ok(()) = server.changed() => {}
             }
@@ -259,7 +293,8 @@ impl Tenure {
             tokio::select! {
                 1.. = queued.recv_many(&mut batch, 1024) => {
                     self.confirmed().await;
-                    match self.consensus.raft.client_write_many(std::mem::take(&mut batch)).await {
+                    let in_this_term = WriteOption::expect_leader(self.vote.leader_id);
+                    match self.consensus.raft.client_write_many(std::mem::take(&mut batch), in_this_term).await {
                         Ok(results) => written.push(results),
                         Err(_) => return "the log has stopped",
                     }

@@ -8,12 +8,14 @@ use bytes::Bytes;
 use futures::{Stream, TryStreamExt};
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::{EntryPayload, LogIdOptionExt, RaftSnapshotBuilder};
-use tpucache_core::catalog::{Catalog, Change, Image, Outcome, Turnover};
+use tpucache_core::catalog::{BlobChanges, Catalog, Change, Image, Outcome};
 
+use super::log::Log;
 use super::snapshot::{Snapshots, decode_catalog};
-use super::{Log, LogEntry, LogId, Membership, Snapshot, SnapshotMeta, Types};
-use crate::node::blocking;
+use super::types::{LogEntry, LogId, Membership, Snapshot, SnapshotMeta, Types};
 use crate::replica::Replica;
+use crate::seams::disk::Disk;
+use crate::seams::threads::blocking;
 
 /// The log is compacted after this many changes, once they weigh a fair share of the catalog,
 /// and in any case before it takes too much memory.
@@ -28,7 +30,7 @@ pub trait Observer: Send + Sync {
         index: u64,
         change: &Change,
         outcome: Outcome,
-        turnover: &Turnover,
+        blob_changes: &BlobChanges,
     );
     fn replaced(&self, catalog: &Catalog);
 }
@@ -36,7 +38,7 @@ pub trait Observer: Send + Sync {
 pub(super) struct Unobserved;
 
 impl Observer for Unobserved {
-    fn applied(&self, _: &Catalog, _: u64, _: &Change, _: Outcome, _: &Turnover) {}
+    fn applied(&self, _: &Catalog, _: u64, _: &Change, _: Outcome, _: &BlobChanges) {}
     fn replaced(&self, _: &Catalog) {}
 }
 
@@ -51,8 +53,9 @@ pub struct Machine {
 }
 
 impl Machine {
-    /// Blocks. Without a snapshot, the last epoch's catalog goes on serving until one arrives.
+    /// Blocks.
     pub(super) fn open(
+        disk: &Disk,
         folder: &Path,
         log: &Log,
         replica: Arc<Replica>,
@@ -62,7 +65,7 @@ impl Machine {
         let mut machine = Machine {
             replica: Arc::default(),
             observer: Arc::new(Unobserved),
-            snapshots: Arc::new(Snapshots::new(folder)),
+            snapshots: Arc::new(Snapshots::new(disk, folder)),
             position: SnapshotMeta::default(),
             changes: 0,
             bytes: 0,
@@ -100,10 +103,10 @@ impl Machine {
                 self.position.last_membership = Membership::new(Some(id), voters)
             }
             EntryPayload::Normal(change) => {
-                let mut turnover = Turnover::default();
-                let outcome = catalog.apply(&change, &mut turnover);
-                self.observer.applied(catalog, id.index, &change, outcome, &turnover);
-                self.bytes += change.command.weight();
+                let mut blob_changes = BlobChanges::default();
+                let outcome = catalog.apply(&change, &mut blob_changes);
+                self.observer.applied(catalog, id.index, &change, outcome, &blob_changes);
+                self.bytes += change.weight();
             }
         });
         self.position.last_log_id = Some(id);

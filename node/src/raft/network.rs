@@ -1,129 +1,118 @@
-//! Raft's calls between nodes, one at a time on a link of their own.
+//! Raft's calls to other nodes, one at a time on a link of their own.
 
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use bytes::BytesMut;
-use futures::future::BoxFuture;
 use openraft::async_runtime::WatchReceiver;
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::RPCOption;
-use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse};
+use openraft::raft::{AppendEntriesRequest, AppendResult, SnapshotResponse};
 use openraft::raft::{TransferLeaderRequest, TransferLeaderResponse, VoteRequest, VoteResponse};
-use openraft::{EmptyNode, RaftNetworkFactory, RaftNetworkV2};
+use openraft::type_config::alias::WatchReceiverOf;
+use openraft::{EmptyNode, RaftMetrics, RaftNetworkFactory, RaftNetworkV2};
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use sync_wrapper::SyncWrapper;
 use tpucache_core::{Epoch, NodeId};
 
-use super::{Consensus, LogId, Snapshot, SnapshotMeta, Types, Vote};
-use crate::encoding::decode;
-use crate::node::Node;
-use crate::peer::{self, Link, Purpose, within};
+use super::format::{self, AppendResponse, Call, InstallResponse, TransferResponse};
+use super::types::{LogId, Snapshot, Types, Vote};
+use crate::encoding::damaged;
+use crate::health::Health;
+use crate::peers::{Link, Peers, Purpose};
+use crate::seams::clock::within;
 
-/// openraft drops a heartbeat or a vote much sooner. Entries get time for a slow disk.
+/// Time for a slow disk, or a full link.
 const ANSWER_WITHIN: Duration = Duration::from_secs(3);
 const INSTALL_WITHIN: Duration = Duration::from_secs(60);
 
-#[derive(Serialize, Deserialize)]
-enum Call {
-    Append(AppendEntriesRequest<Types>),
-    Vote(VoteRequest<Types>),
-    PreVote(VoteRequest<Types>),
-    TransferLeader(TransferLeaderRequest<Types>),
-    /// The snapshot's bytes follow.
-    Install(Vote, SnapshotMeta),
-    Applied,
+/// Makes the [`Peer`]s of one epoch.
+#[derive(Clone)]
+pub(super) struct Network {
+    pub peers: Arc<Peers>,
+    pub health: Health,
+    pub epoch: Epoch,
+    /// Set once Raft has started.
+    pub metrics: Arc<OnceLock<WatchReceiverOf<Types, RaftMetrics<Types>>>>,
 }
 
-pub(super) struct Network {
-    pub node: Arc<Node>,
-    pub epoch: Epoch,
+impl Network {
+    pub fn peer(&self, target: NodeId) -> Peer {
+        Peer { network: self.clone(), target, link: None }
+    }
+
+    /// How much of the committed log that voter has told this node, as its leader, that it holds.
+    fn acknowledged_by(&self, voter: NodeId) -> Option<u64> {
+        let metrics = self.metrics.get()?.borrow_watched();
+        let matched = metrics.replication.as_ref()?.get(&voter)?.as_ref()?;
+        Some(matched.index.min(metrics.last_applied?.index))
+    }
 }
 
 impl RaftNetworkFactory<Types> for Network {
     type Network = Peer;
 
     async fn new_client(&mut self, target: NodeId, _: &EmptyNode) -> Peer {
-        Peer::new(self.node.clone(), self.epoch, target)
+        self.peer(target)
     }
 }
 
 /// Another node's Raft. Its address is looked up at each dial, since the log holds none.
 pub struct Peer {
-    node: Arc<Node>,
-    epoch: Epoch,
+    network: Network,
     target: NodeId,
-    /// Taken for a call and put back after it.
+    /// Taken for a call and put back after it, so a call that is dropped takes its link along.
     link: Option<Link>,
-    /// A call outlives a caller that gives up, and the next caller sees it to its end. Otherwise
-    /// one late heartbeat on a full link would cost a new dial, which would be late too.
-    under_way: Option<SyncWrapper<Exchange>>,
 }
 
-type Exchange = BoxFuture<'static, io::Result<(Link, BytesMut)>>;
-
 impl Peer {
-    pub fn new(node: Arc<Node>, epoch: Epoch, target: NodeId) -> Peer {
-        Peer { node, epoch, target, link: None, under_way: None }
-    }
-
     pub async fn applied(&mut self) -> io::Result<Option<LogId>> {
-        self.call(Call::Applied).await
+        self.call::<Option<format::LogId>>(Call::Applied).await.map(format::convert)
     }
 
     pub async fn append(
         &mut self,
         request: AppendEntriesRequest<Types>,
-    ) -> io::Result<AppendEntriesResponse<Types>> {
-        self.call(Call::Append(request)).await
+    ) -> io::Result<AppendResult<Types>> {
+        let span = format::span_of(&request);
+        let response: AppendResponse = self.call(Call::Append(request.into())).await?;
+        response.into_result(span).ok_or_else(|| damaged("a conflict before the first entry"))
     }
 
-    pub async fn install(
-        &mut self,
-        vote: Vote,
-        snapshot: Snapshot,
-    ) -> io::Result<SnapshotResponse<Types>> {
-        drop(self.answer().await);
+    /// Returns the other node's vote.
+    pub async fn install(&mut self, vote: Vote, snapshot: Snapshot) -> io::Result<Vote> {
         let mut link = self.take_link().await?;
-        link.writer.send(&Call::Install(vote, snapshot.meta)).await?;
+        link.writer.send(&Call::Install(vote.into(), snapshot.meta.into())).await?;
         link.send_large(snapshot.snapshot).await?;
-        within(INSTALL_WITHIN, link.reader.receive()).await.inspect(|_| self.link = Some(link))
+        let InstallResponse { vote } = within(INSTALL_WITHIN, link.reader.receive()).await?;
+        self.link = Some(link);
+        Ok(vote.into())
+    }
+
+    async fn canvass(&mut self, call: Call) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        self.call::<format::VoteResponse>(call).await.map(Into::into).map_err(unreachable)
     }
 
     async fn call<T: DeserializeOwned>(&mut self, call: Call) -> io::Result<T> {
-        drop(self.answer().await);
-        let link = self.take_link();
-        self.under_way = Some(SyncWrapper::new(Box::pin(async move {
-            let mut link = link.await?;
-            link.writer.send(&call).await?;
-            within(ANSWER_WITHIN, link.reader.receive_encoded()).await.map(|answer| (link, answer))
-        })));
-        decode(&self.answer().await?)
-    }
-
-    /// Ends the call that is under way, if there is one. Safe to cancel.
-    async fn answer(&mut self) -> io::Result<BytesMut> {
-        let Some(exchange) = &mut self.under_way else { return Ok(BytesMut::new()) };
-        let ended = exchange.get_mut().await;
-        self.under_way = None;
-        let (link, answer) = ended?;
-        self.link = Some(link);
-        Ok(answer)
-    }
-
-    fn take_link(&mut self) -> impl Future<Output = io::Result<Link>> + use<> {
-        let (link, node, epoch, target) =
-            (self.link.take(), self.node.clone(), self.epoch, self.target);
-        async move {
-            if let Some(link) = link {
-                return Ok(link);
-            }
-            let member = node.contacts.borrow().get(target).map(|contact| contact.member.clone());
-            let unknown = || io::Error::other(format!("no address is known for node {target}"));
-            Box::pin(peer::dial(&node, &member.ok_or_else(unknown)?, Purpose::Raft(epoch))).await
+        if self.network.health.disk_is_hung() {
+            return Err(io::Error::other("this node's disk hangs"));
         }
+        let mut link = self.take_link().await?;
+        link.writer.send(&call).await?;
+        within(ANSWER_WITHIN, link.reader.receive()).await.inspect(|_| self.link = Some(link))
+    }
+
+    async fn take_link(&mut self) -> io::Result<Link> {
+        if let Some(link) = self.link.take() {
+            return Ok(link);
+        }
+        let (Network { peers, epoch, .. }, target) = (&self.network, self.target);
+        let address =
+            peers.profile.contacts.borrow().get(target).map(|it| it.member.address.clone());
+        let unknown = || io::Error::other(format!("no address is known for node {target}"));
+        let (address, acknowledged) =
+            (address.ok_or_else(unknown)?, self.network.acknowledged_by(target));
+        let dial = peers.dial_address(&address, Some(target), Purpose::Raft(*epoch), acknowledged);
+        Ok(Box::pin(dial).await?.0)
     }
 }
 
@@ -138,7 +127,7 @@ impl RaftNetworkV2<Types> for Peer {
         &mut self,
         request: AppendEntriesRequest<Types>,
         _: RPCOption,
-    ) -> Result<AppendEntriesResponse<Types>, RPCError<Types>> {
+    ) -> Result<AppendResult<Types>, RPCError<Types>> {
         self.append(request).await.map_err(unreachable)
     }
 
@@ -147,7 +136,7 @@ impl RaftNetworkV2<Types> for Peer {
         request: VoteRequest<Types>,
         _: RPCOption,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        self.call(Call::Vote(request)).await.map_err(unreachable)
+        self.canvass(Call::Vote(request.into())).await
     }
 
     async fn pre_vote(
@@ -155,7 +144,7 @@ impl RaftNetworkV2<Types> for Peer {
         request: VoteRequest<Types>,
         _: RPCOption,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        self.call(Call::PreVote(request)).await.map_err(unreachable)
+        self.canvass(Call::PreVote(request.into())).await
     }
 
     async fn transfer_leader(
@@ -163,7 +152,8 @@ impl RaftNetworkV2<Types> for Peer {
         request: TransferLeaderRequest<Types>,
         _: RPCOption,
     ) -> Result<TransferLeaderResponse<Types>, RPCError<Types>> {
-        self.call(Call::TransferLeader(request)).await.map_err(unreachable)
+        let response = self.call::<TransferResponse>(Call::TransferLeader(request.into())).await;
+        Ok(response.map_err(unreachable)?.map_err(Into::into))
     }
 
     async fn full_snapshot(
@@ -175,30 +165,7 @@ impl RaftNetworkV2<Types> for Peer {
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
         tokio::select! {
             closed = cancelled => Err(closed.into()),
-            answer = self.install(vote, snapshot) => Ok(answer.map_err(unreachable)?),
-        }
-    }
-}
-
-/// Answers another node's calls until it hangs up.
-pub async fn serve(consensus: &Consensus, mut link: Link) -> anyhow::Result<()> {
-    let raft = &consensus.raft;
-    loop {
-        match link.reader.receive().await? {
-            Call::Append(request) => link.writer.send(&raft.append_entries(request).await?).await?,
-            Call::Vote(request) => link.writer.send(&raft.vote(request).await?).await?,
-            Call::PreVote(request) => link.writer.send(&raft.pre_vote(request).await?).await?,
-            Call::TransferLeader(request) => {
-                link.writer.send(&raft.handle_transfer_leader(request).await?).await?
-            }
-            Call::Install(vote, meta) => {
-                let snapshot = Snapshot { meta, snapshot: link.receive_large().await? };
-                link.writer.send(&raft.install_full_snapshot(vote, snapshot).await?).await?;
-            }
-            Call::Applied => {
-                let applied = raft.data_metrics().borrow_watched().last_applied;
-                link.writer.send(&applied).await?;
-            }
+            vote = self.install(vote, snapshot) => Ok(SnapshotResponse::new(vote.map_err(unreachable)?)),
         }
     }
 }

@@ -11,43 +11,39 @@ use serde::de::DeserializeOwned;
 use tpucache_core::NodeId;
 use tpucache_core::catalog::{Catalog, Image};
 
-use super::{LogId, Membership, Snapshot, SnapshotMeta};
-use crate::data_dir::{read_if_present, write_atomically};
+use super::format;
+use super::types::{LogId, Membership, Snapshot, SnapshotMeta};
 use crate::encoding::damaged;
+use crate::seams::disk::Disk;
 
 /// All of its methods block.
 pub struct Snapshots {
+    disk: Disk,
     path: PathBuf,
     /// A snapshot that was being built must not overwrite a newer one from the leader.
     newest: Mutex<Option<LogId>>,
 }
 
 impl Snapshots {
-    pub fn new(folder: &Path) -> Snapshots {
-        Snapshots { path: folder.join("snapshot"), newest: Mutex::new(None) }
+    pub fn new(disk: &Disk, folder: &Path) -> Snapshots {
+        Snapshots { disk: disk.clone(), path: folder.join("snapshot"), newest: Mutex::new(None) }
     }
 
     /// Damage is `InvalidData`, and so is the loss of a file that has been seen.
     pub fn load(&self) -> io::Result<Option<Snapshot>> {
         let mut newest = self.newest.lock();
-        let Some(bytes) = read_if_present(&self.path)? else {
+        let Some(bytes) = self.disk.read(&self.path)? else {
             return newest.map_or(Ok(None), |_| Err(damaged("the snapshot is missing")));
         };
-        let check = || {
-            let mut decoder = zstd::Decoder::with_buffer(&bytes[..])?;
-            let meta: SnapshotMeta = read_value(&mut decoder)?;
-            io::copy(&mut decoder, &mut io::sink()).map(|_| meta)
-        };
-        let meta =
-            check().map_err(|error| damaged(format!("the snapshot is unreadable: {error}")))?;
-        *newest = meta.last_log_id.max(*newest);
-        Ok(Some(Snapshot { meta, snapshot: bytes.into() }))
+        let snapshot = read_snapshot(bytes.into())?;
+        *newest = snapshot.meta.last_log_id.max(*newest);
+        Ok(Some(snapshot))
     }
 
     pub fn save(&self, snapshot: &Snapshot) -> io::Result<()> {
         let mut newest = self.newest.lock();
         if snapshot.meta.last_log_id >= *newest {
-            write_atomically(&self.path, &snapshot.snapshot)?;
+            self.disk.write_atomically(&self.path, &snapshot.snapshot)?;
             *newest = snapshot.meta.last_log_id;
         }
         Ok(())
@@ -56,17 +52,29 @@ impl Snapshots {
     /// Encodes a snapshot and saves it.
     pub fn build(&self, meta: SnapshotMeta, image: &Image) -> io::Result<Snapshot> {
         // A buffer that doubled as it filled would be the peak of a big node's memory.
-        let last = self.path.metadata().map_or(0, |file| file.len() as usize);
+        let last = self.disk.stat(&self.path)?.map_or(0, |file| file.size as usize);
         let snapshot = encode(meta, image, Vec::with_capacity(last + last / 2))?;
         self.save(&snapshot).map(|()| snapshot)
     }
+}
+
+/// Checks the bytes of a snapshot. Damage is `InvalidData`.
+pub fn read_snapshot(bytes: Bytes) -> io::Result<Snapshot> {
+    let check = || {
+        let mut decoder = zstd::Decoder::with_buffer(&bytes[..])?;
+        let meta: format::SnapshotMeta = read_value(&mut decoder)?;
+        io::copy(&mut decoder, &mut io::sink()).map(|_| meta.into())
+    };
+    let meta = check().map_err(|error| damaged(format!("the snapshot is unreadable: {error}")))?;
+    Ok(Snapshot { meta, snapshot: bytes })
 }
 
 fn encode(meta: SnapshotMeta, image: &Image, buffer: Vec<u8>) -> io::Result<Snapshot> {
     let mut encoder = zstd::Encoder::new(buffer, 1)?;
     encoder.include_checksum(true)?;
     let mut writer = BufWriter::new(encoder);
-    rmp_serde::encode::write_named(&mut writer, &meta).map_err(io::Error::other)?;
+    rmp_serde::encode::write_named(&mut writer, &format::SnapshotMeta::from(meta.clone()))
+        .map_err(io::Error::other)?;
     rmp_serde::encode::write_named(&mut writer, image).map_err(io::Error::other)?;
     Ok(Snapshot { meta, snapshot: Bytes::from(writer.into_inner()?.finish()?) })
 }
@@ -82,7 +90,7 @@ pub fn encode_origin(founder: NodeId, catalog: &Catalog) -> io::Result<Snapshot>
 
 pub fn decode_catalog(bytes: &[u8]) -> io::Result<Catalog> {
     let mut reader = BufReader::new(zstd::Decoder::with_buffer(bytes)?);
-    read_value::<SnapshotMeta>(&mut reader)?;
+    read_value::<format::SnapshotMeta>(&mut reader)?;
     let image: Image = read_value(&mut reader)?;
     // The checksum is at the end, and nothing is trusted before it.
     io::copy(&mut reader, &mut io::sink())?;

@@ -3,23 +3,23 @@
 //! A file that a power cut leaves short is caught like any other damage, on its first use.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
 use std::io;
 use std::sync::Arc;
-use std::time::Instant;
 
 use tpucache_core::{Blob, Digest};
 
-use super::draft::Finished;
-use super::file::{self, Stamp};
+use super::draft::{Draft, Finished};
+use super::index::{Check, State, Store, Verified, stripe};
+use super::room::Reservation;
 use super::writeback::Writeback;
-use super::{Draft, State, Store, Verified};
-use crate::data_dir::{make_folder, sync_parent};
+use crate::seams::clock::instant;
+use crate::seams::disk::Mode;
 
 /// Keeps a blob from being evicted or swept.
 pub struct Hold {
     store: Arc<Store>,
     digest: Digest,
+    is_settled: bool,
 }
 
 /// Blobs that are in the store, and perhaps not yet on the disk.
@@ -32,14 +32,13 @@ pub struct Unsynced {
 impl Store {
     /// The blob is announced when the hold ends, so that one that turns out an orphan is swept.
     pub fn hold(self: &Arc<Self>, digest: Digest) -> Hold {
-        self.state.lock().ledger.hold(digest);
-        Hold { store: self.clone(), digest }
+        self.state.lock().contents.hold(digest);
+        Hold { store: self.clone(), digest, is_settled: false }
     }
 
-    /// What is appended to it is gathered into writes of `buffer` bytes.
-    pub fn draft(&self, buffer: usize) -> io::Result<Draft> {
-        make_folder(&self.drafts)?;
-        Draft::new(&self.drafts, buffer)
+    pub fn draft(&self, room: Reservation) -> io::Result<Draft> {
+        self.mend_folder(&self.drafts)?;
+        Draft::new(&self.dir.disk, &self.drafts, room)
     }
 
     /// The blobs must be held. The store may be over its capacity until its victims go.
@@ -71,25 +70,27 @@ impl Store {
     /// Whether the disk has the blob, or `None` until its sync has told.
     pub fn holds(&self, blob: Blob) -> Option<bool> {
         let state = self.state.lock();
-        let is_whole = state.ledger.size(blob.digest) == Some(blob.size);
+        let is_whole = state.contents.size(blob.digest) == Some(blob.size);
         (!state.unsynced.contains(&blob.digest)).then_some(is_whole)
     }
 
     fn name(
         &self,
-        Finished { path: draft, outline, writeback }: Finished,
+        Finished { name: draft, outline, writeback }: Finished,
     ) -> io::Result<Writeback> {
         let blob = outline.blob();
         let path = self.path(blob.digest);
-        make_folder(path.parent().expect("a blob is in a folder"))?;
-        if path.is_dir() {
-            fs::remove_dir_all(&path)?;
+        self.mend_folder(&self.blobs)?;
+        self.mend_folder(path.parent().expect("a blob is in a folder"))?;
+        if self.dir.disk.is_folder(&path) {
+            self.dir.disk.remove(&path)?;
         }
-        let file = File::open(&draft)?;
-        let State { ledger, unsynced, .. } = &mut *self.state.lock();
-        draft.persist(&path)?;
-        let verified = Verified { stamp: Stamp::of(&file)?, outline, at: Instant::now() };
-        ledger.insert(blob, Some(verified));
+        let file = draft.open()?;
+        let _naming = self.naming[stripe(blob.digest)].lock();
+        draft.rename(&path)?;
+        let verified = Verified { stamp: file.stat()?.stamp, outline, at: instant() };
+        let State { contents, unsynced, .. } = &mut *self.state.lock();
+        contents.insert(blob, Check::Passed(verified));
         unsynced.insert(blob.digest);
         Ok(writeback)
     }
@@ -106,7 +107,7 @@ impl Unsynced {
         for &(digest, _) in &self.blobs {
             let mut state = self.store.state.lock();
             state.unsynced.remove(&digest);
-            if !state.ledger.is_held(digest) {
+            if !state.contents.is_held(digest) {
                 self.store.announce(&mut state, digest);
             }
         }
@@ -114,13 +115,14 @@ impl Unsynced {
     }
 
     fn sync_files(&mut self) -> io::Result<()> {
-        let mut one_of_each_folder = HashMap::new();
+        let (disk, mut one_of_each_folder) = (&self.store.dir.disk, HashMap::new());
         for (digest, writeback) in &mut self.blobs {
             let path = self.store.path(*digest);
-            file::open(&path)?.sync_data().and(writeback.wait())?;
+            let file = disk.open(&path, Mode::Read)?;
+            file.sync(file.stat()?.size).and(writeback.wait())?;
             one_of_each_folder.insert(digest.0[0], path);
         }
-        one_of_each_folder.values().try_for_each(|path| sync_parent(path))
+        one_of_each_folder.values().try_for_each(|path| disk.sync_name(path))
     }
 
     fn give_up(&self, error: &io::Error) {
@@ -129,10 +131,19 @@ impl Unsynced {
     }
 }
 
+impl Hold {
+    /// The blob is here to stay, so others may be evicted for it.
+    pub fn settle(&mut self) {
+        if !std::mem::replace(&mut self.is_settled, true) {
+            self.store.state.lock().contents.settle(self.digest);
+        }
+    }
+}
+
 impl Drop for Hold {
     fn drop(&mut self) {
         let mut state = self.store.state.lock();
-        state.ledger.release(self.digest);
+        state.contents.release(self.digest, self.is_settled);
         self.store.announce(&mut state, self.digest);
     }
 }

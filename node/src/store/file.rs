@@ -1,16 +1,14 @@
-//! An open blob, and the signs that its file has been touched.
+//! An open blob, whose every read is checked.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::Path;
+use std::io;
+use std::os::fd::BorrowedFd;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use rustix::fs::{Mode, OFlags};
 use tpucache_core::Blob;
-use tpucache_core::chunks::{CHUNK_BYTES, Outline, Outliner};
+use tpucache_core::chunks::{CHUNK_BYTES, Outline};
+
+use crate::seams::disk::{File, Stamp};
 
 /// Stays readable after the blob is evicted.
 #[derive(Clone)]
@@ -53,51 +51,12 @@ impl BlobFile {
         Ok(self.whole.get_or_init(|| bytes.into()).clone())
     }
 
+    /// For a worker to map. It is open for reading only.
+    pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        self.file.descriptor()
+    }
+
     pub(super) fn has_stamp(&self, stamp: Stamp) -> bool {
-        Stamp::of(&self.file).is_ok_and(|now| now == stamp)
-    }
-}
-
-impl AsFd for BlobFile {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.file.as_fd()
-    }
-}
-
-/// While this stays the same, so do a file's bytes, short of a fault in the disk itself.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) struct Stamp {
-    inode: u64,
-    size: u64,
-    modified_ns: i64,
-    changed_ns: i64,
-}
-
-impl Stamp {
-    pub fn of(file: &File) -> io::Result<Stamp> {
-        let stat = file.metadata()?;
-        let in_ns = |seconds: i64, rest| seconds.wrapping_mul(1_000_000_000).wrapping_add(rest);
-        Ok(Stamp {
-            inode: stat.ino(),
-            size: stat.size(),
-            modified_ns: in_ns(stat.mtime(), stat.mtime_nsec()),
-            changed_ns: in_ns(stat.ctime(), stat.ctime_nsec()),
-        })
-    }
-}
-
-/// For reading. A stray pipe in a blob's place would block an ordinary `open` for good.
-pub(super) fn open(path: &Path) -> io::Result<File> {
-    Ok(rustix::fs::open(path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?
-        .into())
-}
-
-pub(super) fn outline(mut file: &File) -> io::Result<Outline> {
-    let (mut outliner, mut buffer) = (Outliner::default(), vec![0; CHUNK_BYTES]);
-    loop {
-        match file.read(&mut buffer)? {
-            0 => return Ok(outliner.finish()),
-            length => outliner.update(&buffer[..length]),
-        }
+        self.file.stat().is_ok_and(|now| now.stamp == stamp)
     }
 }

@@ -1,9 +1,10 @@
 //! Syncs a file while it is still being written, so that its last sync has little left to do.
 
-use std::fs::File;
 use std::io;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
 
-use tokio::sync::oneshot;
+use crate::seams::disk::File;
 
 const EAGERLY_AFTER: usize = 4 << 20;
 const LAZILY_AFTER: usize = MOST_UNSYNCED / 2;
@@ -16,33 +17,28 @@ pub(super) struct Writeback {
     pub eager: bool,
     /// Since the last sync began.
     written: usize,
-    under_way: Option<oneshot::Receiver<io::Result<()>>>,
+    under_way: Option<JoinHandle<io::Result<()>>>,
 }
 
 impl Writeback {
-    pub fn wrote(&mut self, file: &File, bytes: usize) -> io::Result<()> {
+    pub fn wrote(&mut self, file: &Arc<File>, bytes: usize) -> io::Result<()> {
         self.written += bytes;
-        if let Some(ended) = self.under_way.as_mut().and_then(|sync| sync.try_recv().ok()) {
-            self.under_way = None;
-            ended?;
-        }
         let start_after = if self.eager { EAGERLY_AFTER } else { LAZILY_AFTER };
-        let is_due = self.under_way.is_none() && self.written >= start_after;
-        if is_due || self.written >= MOST_UNSYNCED {
+        let is_idle = self.under_way.as_ref().is_none_or(JoinHandle::is_finished);
+        if (is_idle && self.written >= start_after) || self.written >= MOST_UNSYNCED {
             self.wait()?;
-            let ((done, ended), file) = (oneshot::channel(), file.try_clone()?);
-            std::thread::Builder::new()
-                .name("sync".into())
-                .spawn(move || done.send(file.sync_data()))?;
-            (self.written, self.under_way) = (0, Some(ended));
+            let (shared, bytes) = (file.clone(), std::mem::take(&mut self.written) as u64);
+            match thread::Builder::new().name("sync".into()).spawn(move || shared.sync(bytes)) {
+                Ok(sync) => self.under_way = Some(sync),
+                // The host has no thread to spare.
+                Err(_) => file.sync(bytes)?,
+            }
         }
         Ok(())
     }
 
     /// The system reports a failed write once, so the sync that heard of it must be asked.
     pub fn wait(&mut self) -> io::Result<()> {
-        self.under_way
-            .take()
-            .map_or(Ok(()), |sync| sync.blocking_recv().map_err(io::Error::other)?)
+        self.under_way.take().map_or(Ok(()), |sync| sync.join().expect("a sync does not panic"))
     }
 }

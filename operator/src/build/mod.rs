@@ -1,5 +1,7 @@
 //! One pure builder for each object that the operator makes.
 
+mod code_version;
+mod container;
 pub mod data;
 pub mod network;
 mod pod;
@@ -8,9 +10,10 @@ pub mod workloads;
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, OwnerReference};
 use kube::ResourceExt;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 pub use self::pod::cleaner;
 use crate::cache::Cache;
@@ -24,22 +27,27 @@ pub struct Manifest {
     pub object: Object,
 }
 
+/// One of Kubernetes' own types.
+pub trait Body: k8s_openapi::Resource + Serialize {}
+
+impl<T: k8s_openapi::Resource + Serialize> Body for T {}
+
 impl Manifest {
-    /// Builders may write `null` for a field that is to be absent.
-    pub fn new(place: Place, mut body: Value) -> Manifest {
-        drop_nulls(&mut body);
-        let object = Object::new(&place.name, &place.kind.resource()).within(&place.namespace);
-        Manifest { object: object.data(body), place }
+    pub fn new(place: Place, body: impl Body) -> Manifest {
+        let mut object = Object::deserialize(json!(body)).expect("a resource is an object");
+        object.metadata.name = Some(place.name.clone());
+        Manifest { object: object.within(&place.namespace), place }
     }
 
-    /// Belongs to a cache, but may lie where an owner reference cannot reach.
-    fn labelled(cache: &Cache, place: Place, body: Value) -> Manifest {
+    /// An object with a cache's labels and no owner reference, which could not reach another
+    /// namespace.
+    fn labelled(cache: &Cache, place: Place, body: impl Body) -> Manifest {
         let mut manifest = Manifest::new(place, body);
         *manifest.object.labels_mut() = labels(cache, None);
         manifest
     }
 
-    fn child(cache: &Cache, kind: Kind, suffix: &str, body: Value) -> Manifest {
+    fn child(cache: &Cache, kind: Kind, suffix: &str, body: impl Body) -> Manifest {
         let mut manifest = Manifest::labelled(cache, place(cache, kind, suffix), body);
         manifest.object.owner_references_mut().push(OwnerReference {
             controller: Some(true),
@@ -66,26 +74,21 @@ fn selector(cache: &Cache, component: Option<Component>) -> BTreeMap<String, Str
     component.into_iter().chain([(label::UID.into(), cache.uid.clone())]).collect()
 }
 
+fn pods_of(cache: &Cache, component: Option<Component>) -> LabelSelector {
+    LabelSelector { match_labels: Some(selector(cache, component)), ..default() }
+}
+
 fn labels(cache: &Cache, component: Option<Component>) -> BTreeMap<String, String> {
     let usual = [("name", "tpucache"), ("instance", &cache.name), ("managed-by", OPERATOR)];
     let usual = usual.map(|(key, value)| (format!("app.kubernetes.io/{key}"), value.into()));
     selector(cache, component).into_iter().chain(usual).collect()
 }
 
-fn variable(name: &str, value: impl ToString) -> Value {
-    json!({"name": name, "value": value.to_string()})
+fn default<T: Default>() -> T {
+    T::default()
 }
 
-fn drop_nulls(value: &mut Value) {
-    match value {
-        Value::Object(fields) => {
-            fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(drop_nulls);
-        }
-        Value::Array(items) => {
-            items.retain(|item| !item.is_null());
-            items.iter_mut().for_each(drop_nulls);
-        }
-        _ => {}
-    }
+/// A list in which each item is optional. It is itself absent if it is empty.
+fn list<T>(items: impl IntoIterator<Item = Option<T>>) -> Option<Vec<T>> {
+    Some(Vec::from_iter(items.into_iter().flatten())).filter(|it| !it.is_empty())
 }

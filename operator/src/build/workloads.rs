@@ -2,31 +2,40 @@
 //!
 //! Both replace a pod only when it is deleted, since only the operator knows when that is safe.
 
-use k8s_openapi::api::core::v1::Toleration;
-use serde_json::json;
+use k8s_openapi::api::apps::v1::{
+    DaemonSet, DaemonSetSpec, DaemonSetUpdateStrategy, StatefulSet,
+    StatefulSetPersistentVolumeClaimRetentionPolicy, StatefulSetSpec, StatefulSetUpdateStrategy,
+};
+use k8s_openapi::api::core::v1::{
+    PersistentVolumeClaim, PodAffinityTerm, PodAntiAffinity, WeightedPodAffinityTerm,
+};
+use k8s_openapi::api::policy::v1::{PodDisruptionBudget, PodDisruptionBudgetSpec};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use kube::api::ObjectMeta;
 
-use super::{Manifest, pod, selector};
+use super::{Manifest, default, list, pod, pods_of};
 use crate::cache::Cache;
 use crate::kubernetes::Kind;
-use crate::layout::{Component, TPU};
+use crate::layout::Component;
+use crate::resource::ClaimTemplate;
 use crate::settings::Settings;
 
 pub fn daemon_set(cache: &Cache, settings: &Settings, bucket_secret: Option<&str>) -> Manifest {
     let mut scheduling = cache.spec.hosts.scheduling.clone();
-    let (key, operator) = (Some(TPU.into()), Some("Exists".into()));
-    scheduling.tolerations.push(Toleration { key, operator, ..Toleration::default() });
+    scheduling.tolerations = cache.host_tolerations();
     if let Some(required) = cache.host_affinity() {
         let affinity = scheduling.affinity.get_or_insert_default();
         let affinity = affinity.node_affinity.get_or_insert_default();
         affinity.required_during_scheduling_ignored_during_execution = Some(required);
     }
-    let spec = json!({
-        "selector": {"matchLabels": selector(cache, Some(Component::Host))},
-        "updateStrategy": {"type": "OnDelete"},
-        "revisionHistoryLimit": 1,
-        "template": pod::template(cache, settings, Component::Host, &scheduling, bucket_secret),
-    });
-    Manifest::child(cache, Kind::DaemonSet, "hosts", json!({"spec": spec}))
+    let spec = DaemonSetSpec {
+        selector: pods_of(cache, Some(Component::Host)),
+        update_strategy: Some(DaemonSetUpdateStrategy { type_: on_delete(), ..default() }),
+        revision_history_limit: Some(1),
+        template: pod::template(cache, settings, Component::Host, scheduling, bucket_secret),
+        ..default()
+    };
+    Manifest::child(cache, Kind::DaemonSet, "hosts", DaemonSet { spec: Some(spec), ..default() })
 }
 
 /// `replicas` is above the spec's while surplus nodes wait for their turn to go.
@@ -37,38 +46,64 @@ pub fn stateful_set(
     replicas: usize,
 ) -> Manifest {
     let stable = &cache.spec.stable_nodes;
-    let own_pods = json!({"matchLabels": selector(cache, Some(Component::Stable))});
-    let mut template =
-        pod::template(cache, settings, Component::Stable, &stable.scheduling, bucket_secret);
-    let apart = &mut template["spec"]["affinity"]["podAntiAffinity"];
-    if apart.is_null() {
-        let term = json!({"labelSelector": own_pods, "topologyKey": "kubernetes.io/hostname"});
-        apart["preferredDuringSchedulingIgnoredDuringExecution"] =
-            json!([{"weight": 100, "podAffinityTerm": term}]);
-    }
-    let claims = stable.volume_claim_template.clone().map(|mut claim| {
-        claim.spec.access_modes.get_or_insert_with(|| vec!["ReadWriteOnce".into()]);
-        json!([{"metadata": {"name": "data"}, "spec": claim.spec}])
-    });
-    let spec = json!({
-        "replicas": replicas,
-        "serviceName": cache.child("peers"),
-        "selector": own_pods,
-        "podManagementPolicy": "Parallel",
-        "updateStrategy": {"type": "OnDelete"},
-        "revisionHistoryLimit": 1,
-        "template": template,
-        "volumeClaimTemplates": claims,
-        "persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete", "whenScaled": "Delete"},
-    });
-    Manifest::child(cache, Kind::StatefulSet, "stable", json!({"spec": spec}))
+    let mut scheduling = stable.scheduling.clone();
+    scheduling
+        .affinity
+        .get_or_insert_default()
+        .pod_anti_affinity
+        .get_or_insert_with(|| apart(cache));
+    let delete = || Some("Delete".into());
+    let spec = StatefulSetSpec {
+        replicas: Some(replicas as i32),
+        service_name: cache.child("peers").into(),
+        selector: pods_of(cache, Some(Component::Stable)),
+        pod_management_policy: Some("Parallel".into()),
+        update_strategy: Some(StatefulSetUpdateStrategy { type_: on_delete(), ..default() }),
+        revision_history_limit: Some(1),
+        template: pod::template(cache, settings, Component::Stable, scheduling, bucket_secret),
+        volume_claim_templates: list([stable.volume_claim_template.clone().map(claim)]),
+        persistent_volume_claim_retention_policy: Some(
+            StatefulSetPersistentVolumeClaimRetentionPolicy {
+                when_deleted: delete(),
+                when_scaled: delete(),
+            },
+        ),
+        ..default()
+    };
+    let stateful_set = StatefulSet { spec: Some(spec), ..default() };
+    Manifest::child(cache, Kind::StatefulSet, "stable", stateful_set)
 }
 
-pub fn disruption_budget(cache: &Cache) -> Manifest {
-    let spec = json!({
-        "selector": {"matchLabels": selector(cache, Some(Component::Stable))},
-        "maxUnavailable": 1,
-        "unhealthyPodEvictionPolicy": "AlwaysAllow",
-    });
-    Manifest::child(cache, Kind::PodDisruptionBudget, "stable", json!({"spec": spec}))
+pub fn disruption_budget(cache: &Cache, one_may_go: bool) -> Manifest {
+    let spec = PodDisruptionBudgetSpec {
+        selector: Some(pods_of(cache, Some(Component::Stable))),
+        max_unavailable: Some(IntOrString::Int(one_may_go.into())),
+        unhealthy_pod_eviction_policy: Some("AlwaysAllow".into()),
+        min_available: None,
+    };
+    let budget = PodDisruptionBudget { spec: Some(spec), ..default() };
+    Manifest::child(cache, Kind::PodDisruptionBudget, "stable", budget)
+}
+
+fn on_delete() -> Option<String> {
+    Some("OnDelete".into())
+}
+
+fn apart(cache: &Cache) -> PodAntiAffinity {
+    let pod_affinity_term = PodAffinityTerm {
+        label_selector: Some(pods_of(cache, Some(Component::Stable))),
+        topology_key: "kubernetes.io/hostname".into(),
+        ..default()
+    };
+    let preferred = vec![WeightedPodAffinityTerm { weight: 100, pod_affinity_term }];
+    PodAntiAffinity {
+        preferred_during_scheduling_ignored_during_execution: Some(preferred),
+        ..default()
+    }
+}
+
+fn claim(ClaimTemplate { mut spec }: ClaimTemplate) -> PersistentVolumeClaim {
+    spec.access_modes.get_or_insert_with(|| vec!["ReadWriteOnce".into()]);
+    let metadata = ObjectMeta { name: Some("data".into()), ..default() };
+    PersistentVolumeClaim { metadata, spec: Some(spec), status: None }
 }

@@ -1,9 +1,9 @@
-//! Keeps a cache's objects as their manifests say, and writes only when they are not.
+//! Keeps a cache's objects as their manifests say, and writes only when they are not. Fields that
+//! others have added stay.
 
 use anyhow::{Result, bail};
 use kube::ResourceExt;
 use kube::runtime::events::EventType;
-use serde_json::json;
 
 use super::reconcile::Pass;
 use crate::build::Manifest;
@@ -11,7 +11,8 @@ use crate::decide::drift::{self, Ownership};
 use crate::kubernetes::{Kubernetes, Object, Place};
 
 impl Pass<'_> {
-    /// Reads past the watch, which may lag, and which misses an object that has lost its label.
+    /// Reads one of the cache's objects from the API server. The watch may lag, and it misses an
+    /// object that has lost its label.
     pub(super) async fn fetch(&self, place: &Place) -> Result<Option<Object>> {
         let kubernetes = &self.operator.kubernetes;
         let Some(live) = kubernetes.get(place).await? else { return Ok(None) };
@@ -35,12 +36,7 @@ impl Pass<'_> {
             Some(live) if is_settled(&live) => return Ok(live),
             live => live,
         };
-        let mut applied = kubernetes.apply(&place, &object).await?;
-        if let Some(entries) = drift::reclaim(&applied) {
-            let patch = json!({"metadata": {"managedFields": entries}});
-            kubernetes.amend(place.kind, &applied, patch).await?;
-            applied = kubernetes.apply(&place, &object).await?;
-        }
+        let applied = kubernetes.apply(&place, &object).await?;
         let result = drift::digest(&applied);
         self.memory.applied.insert(place.clone(), [wanted, result]);
         let is_same_manifest = last.is_some_and(|[manifest, _]| manifest == wanted);

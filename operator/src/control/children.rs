@@ -9,10 +9,12 @@ use kube::runtime::events::EventType;
 use super::reconcile::Pass;
 use super::{Operator, WATCH_LAG, swap};
 use crate::build::{self, data, network, workloads};
-use crate::decide::credentials::{Tokens, Trust};
+use crate::decide::credentials::Trust;
 use crate::decide::rollout;
+use crate::decide::teams::Plan;
+use crate::decide::tokens::Tokens;
 use crate::kubernetes::{Kind, Place};
-use crate::observe::{Fleet, secret_data};
+use crate::observe::{Fleet, Namespace, secret_data};
 
 impl Pass<'_> {
     pub(super) async fn keep_credentials(&mut self) -> Result<(Trust, Tokens)> {
@@ -22,7 +24,16 @@ impl Pass<'_> {
         let nodes = secret_data(self.fetch(&secret("nodes")).await?.as_ref());
         let names = ["local", "stable"].map(|service| self.cache.service_name(service));
         let trust = Trust::renew(&authority, &nodes, &names, SystemTime::now())?;
-        let tokens = Tokens::renew(&authority, &nodes);
+        let namespaces = self.operator.world.namespaces.select(|_, it| !it.terminating);
+        let cache = &self.cache;
+        let admit =
+            |it: &Namespace| Some((it.name.clone(), (cache.team_of(it), cache.grant(it)?.access)));
+        let plan = Plan {
+            namespaces: namespaces.iter().filter_map(admit).collect(),
+            teams: cache.teams(&namespaces),
+            rotation: cache.rotation.clone(),
+        };
+        let tokens = Tokens::renew(&authority, &nodes, plan, SystemTime::now());
 
         let manifest = data::authority_secret(&self.cache, &trust, &tokens);
         swap(&self.operator.kubernetes, manifest, seen.as_ref()).await?;
@@ -49,19 +60,16 @@ impl Pass<'_> {
             network::peers_service(cache),
             network::local_service(cache),
             network::stable_service(cache),
-            workloads::disruption_budget(cache),
         ];
-        // The pods' template depends on the Secret, so while that is missing it stays as it was.
+        // The pods' template depends on the object store's Secret, so while that Secret is missing
+        // the workloads are left as they are.
         if bucket_secret.is_some() == cache.bucket_secret().is_some() {
             let replicas = rollout::stable_replicas(cache, &world.fleet(cache));
             manifests.push(workloads::stateful_set(cache, settings, bucket_secret, replicas));
             manifests.push(workloads::daemon_set(cache, settings, bucket_secret));
         }
-        let namespaces = world.namespaces.select(|_, namespace| !namespace.terminating);
-        manifests.extend(namespaces.iter().filter_map(|namespace| {
-            let access = cache.grant(namespace)?.access;
-            Some(data::worker_secret(cache, trust, tokens, &namespace.name, access))
-        }));
+        let secret = |(namespace, token)| data::worker_secret(cache, trust, namespace, token);
+        manifests.extend(tokens.of_namespaces().map(secret));
 
         let mut failures = Vec::new();
         let is_withdrawn = |place: &Place| {

@@ -1,14 +1,15 @@
 //! Elects the one replica that reconciles, by a Lease.
 //!
-//! Clocks are not compared: a Lease has run out once it has been seen unchanged for its term.
+//! Clocks are not compared: a Lease has run out once it has been seen unchanged for its term. The
+//! libraries for this compare them, and let no Job take the Lease away, as an uninstall must.
 
 use std::time::Duration;
 
 use anyhow::Result;
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
-use serde_json::json;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::build::Manifest;
@@ -91,16 +92,18 @@ impl<'a> Election<'a> {
         may: impl FnOnce(&Object) -> bool,
     ) -> Result<bool> {
         let (kubernetes, place) = (self.kubernetes, &self.place);
-        let body = json!({"spec": {
-            "holderIdentity": to,
-            "leaseDurationSeconds": term.as_secs(),
-            "renewTime": MicroTime(Timestamp::now()),
-        }});
+        let spec = LeaseSpec {
+            holder_identity: Some(to.into()),
+            lease_duration_seconds: Some(term.as_secs() as i32),
+            renew_time: Some(MicroTime(Timestamp::now())),
+            ..LeaseSpec::default()
+        };
+        let mut lease =
+            Manifest::new(place.clone(), Lease { spec: Some(spec), ..Lease::default() });
         match kubernetes.get(place).await? {
-            Some(lease) if !may(&lease) => return Ok(false),
-            Some(lease) => kubernetes.replace(place, &lease.data(body)).await?,
+            Some(old) if !may(&old) => return Ok(false),
+            Some(old) => kubernetes.replace(place, &old.data(lease.object.data)).await?,
             None => {
-                let mut lease = Manifest::new(place.clone(), body);
                 Configuration::fetch(kubernetes, self.settings).await?.adopt(&mut lease);
                 kubernetes.create(place, &lease.object).await?
             }

@@ -9,7 +9,7 @@ mod report;
 mod steering;
 pub mod teardown;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -21,6 +21,7 @@ use kube::runtime::{WatchStreamExt, predicates, watcher};
 use parking_lot::Mutex;
 
 pub use self::apply::swap;
+use crate::decide::drains::Drains;
 use crate::kubernetes::{Kind, Kubernetes, Object, Place};
 use crate::observe::{Change, World};
 use crate::settings::Settings;
@@ -43,6 +44,11 @@ pub struct Operator {
 pub struct Memory {
     /// The digests of each child's manifest, and of what applying it gave.
     applied: BTreeMap<Place, [blake3::Hash; 2]>,
+    /// The UIDs of the starting workers whose nodes have been told of them.
+    expected: HashSet<String>,
+    drains: Drains,
+    /// Runs from the first pass on.
+    clock: Stopwatch,
     leaderless: Stopwatch,
     awaiting_starters: Stopwatch,
     unwell: Stopwatch,
@@ -68,7 +74,7 @@ impl Stopwatch {
 struct Context {
     operator: Arc<Operator>,
     caches: reflector::Store<Object>,
-    /// By UID.
+    /// Each cache's memory, by the cache's UID.
     memories: Mutex<HashMap<String, Memory>>,
 }
 

@@ -13,12 +13,13 @@ use crate::decide::recovery::Verdict;
 use crate::decide::rollout::{self, Step};
 use crate::kubernetes::{Kind, Object, refusal};
 use crate::observe::Nodes;
-use crate::resource::{Access, Reason};
+use crate::resource::Reason;
 
 /// Nothing in Kubernetes changes when a leader is lost, so the nodes are asked this often.
 const AT_REST: Duration = Duration::from_secs(5);
 const ON_THE_MOVE: Duration = Duration::from_millis(500);
-/// A change of leader is not worth a change of the conditions.
+/// For this long without a leader the conditions stay as they are, since an election may be under
+/// way.
 const ELECTION: Duration = Duration::from_secs(4);
 
 pub(super) struct Pass<'a> {
@@ -40,6 +41,12 @@ pub(super) async fn reconcile(
     let Some(resource) = &live.filter(|live| live.uid() == watched.uid()) else {
         return Ok(AT_REST);
     };
+    if !operator.settings.serves(&resource.namespace().unwrap_or_default()) {
+        teardown::set_finalizer(&operator.kubernetes, resource, false).await?;
+        let fault =
+            Reason::OutOfScope.because("Add this namespace to the chart's operator.namespaces.");
+        return report::blocked(operator, resource, fault).await.map(|()| AT_REST);
+    }
     if resource.metadata.deletion_timestamp.is_some() {
         let done = teardown::advance(operator, resource, memory).await?;
         return Ok(if done { AT_REST } else { ON_THE_MOVE });
@@ -61,7 +68,8 @@ pub(super) async fn reconcile(
     outcome
 }
 
-/// Another writer came first, and the next pass starts from what it wrote.
+/// Whether a write lost to another writer. That is no fault: the next pass starts from the
+/// winner's.
 fn is_race(error: &anyhow::Error) -> bool {
     refusal(error) == Some(409)
 }
@@ -73,15 +81,16 @@ impl Pass<'_> {
         let (bucket_secret, obstacle) = self.prerequisites().await?;
         // A child that cannot be applied must not keep the nodes from being recovered.
         let (fleet, failure) = self.keep_children(&trust, &tokens, bucket_secret.as_deref()).await;
-        let failure = failure.map(|error| Reason::ApplyFailed.because(format!("{error:#}")));
-        let obstacle = obstacle.or(failure);
-
-        let nodes = Nodes { ca: &trust.authorities, token: tokens.current(Access::Write) };
+        let nodes = Nodes { ca: &trust.authorities, token: tokens.own() };
         let census = nodes.census(&fleet).await;
         let overview = census.overview.as_ref();
+        let failure = failure.or(self.pace_drains(&fleet, overview).await.err());
+        let failure = failure.map(|error| Reason::ApplyFailed.because(format!("{error:#}")));
+        let obstacle = obstacle.or(failure);
         let leaderless_for =
             self.memory.leaderless.time(overview.is_none() && !fleet.members.is_empty());
         let verdict = self.keep_quorum(&nodes, &fleet, &census).await?;
+        self.prefetch(&nodes, &fleet).await;
         let step = rollout::next_step(&self.cache, &fleet, overview);
         if obstacle.is_none() {
             self.roll(&step, bucket_secret.as_deref()).await?;
@@ -101,7 +110,7 @@ impl Pass<'_> {
             Report { cache, fleet, overview, verdict, step, obstacle, unwell_for, held_for };
         let status = found.status(&old, self.resource.metadata.generation, &report::now());
         report::publish(self.operator, self.resource, &status).await?;
-        Ok(if status.is("Ready") || status.is("Degraded") { AT_REST } else { ON_THE_MOVE })
+        Ok(if status.is_on_the_move() { ON_THE_MOVE } else { AT_REST })
     }
 
     pub(super) async fn announce(&self, type_: EventType, reason: &str, note: &str) {

@@ -1,16 +1,16 @@
-//! Carries out the decisions about the nodes: new epochs, and the steps of a rollout.
+//! Carries out the decisions about the nodes: new epochs, the steps of a rollout, drains and
+//! prefetches.
 
 use anyhow::{Context, Result};
 use kube::runtime::events::EventType;
 
 use super::reconcile::Pass;
 use super::{Operator, WATCH_LAG, swap};
-use crate::build::{self, data, workloads};
+use crate::build::{data, workloads};
 use crate::decide::listed;
 use crate::decide::recovery::{Evidence, Ledger, Verdict};
 use crate::decide::rollout::Step;
-use crate::kubernetes::Kind;
-use crate::observe::{Census, Fleet, Nodes};
+use crate::observe::{Census, Fleet, Nodes, Overview};
 
 impl Pass<'_> {
     /// Each epoch is written down, by a compare-and-swap, before any node hears of it.
@@ -21,9 +21,8 @@ impl Pass<'_> {
         census: &Census,
     ) -> Result<Verdict> {
         let (cache, kubernetes) = (&self.cache, &self.operator.kubernetes);
-        let seen = self.fetch(&build::place(cache, Kind::ConfigMap, "epoch")).await?;
-        let text = seen.as_ref().and_then(|seen| seen.data["data"][data::LEDGER_KEY].as_str());
-        let ledger: Option<Ledger> = text.and_then(|text| serde_json::from_str(text).ok());
+        let seen = self.fetch(&data::ledger_place(cache)).await?;
+        let ledger = seen.as_ref().and_then(data::ledger_in);
         let waited = self.memory.awaiting_starters.elapsed();
         let evidence = Evidence { cache, fleet, census, ledger: ledger.as_ref(), waited };
         let verdict = evidence.judge(rand::random());
@@ -51,16 +50,39 @@ impl Pass<'_> {
         Ok(verdict)
     }
 
+    pub(super) async fn pace_drains(
+        &mut self,
+        fleet: &Fleet,
+        overview: Option<&Overview>,
+    ) -> Result<()> {
+        let now = self.memory.clock.time(true);
+        let one_may_go = self.memory.drains.one_may_go(&self.cache, fleet, overview, now);
+        self.keep(workloads::disruption_budget(&self.cache, one_may_go)).await.map(drop)
+    }
+
+    /// Has a host's node fetch a job's programs while the kubelet is still pulling its image.
+    pub(super) async fn prefetch(&mut self, nodes: &Nodes<'_>, fleet: &Fleet) {
+        let starters = self.operator.world.starters.select(|_, it| it.cache == self.cache.uid);
+        let (told, untold): (Vec<_>, Vec<_>) =
+            starters.into_iter().partition(|it| self.memory.expected.contains(&it.uid));
+        let (cache, namespaces) = (&self.cache, &self.operator.world.namespaces);
+        let team_of =
+            |name: &str| Some(cache.team_of(namespaces.select(|_, it| it.name == name).first()?));
+        let newly = nodes.expect(&untold, fleet, team_of).await;
+        self.memory.expected = told.into_iter().map(|it| it.uid).chain(newly).collect();
+    }
+
     pub(super) async fn roll(&mut self, step: &Step, bucket_secret: Option<&str>) -> Result<()> {
         let Operator { settings, kubernetes, world } = self.operator;
         match step {
-            Step::Done | Step::Wait(_) => {}
+            Step::Done | Step::Paused | Step::Wait(_) => {}
             Step::Replace(pods) => {
                 let names = listed(pods.iter().map(|pod| pod.place.name.as_str()));
                 self.announce(EventType::Normal, "Replacing", &format!("Replacing {names}.")).await;
                 for pod in pods {
                     kubernetes.delete(&pod.place, Some(pod.uid.clone())).await?;
-                    // The next pass must not take it for a pod that stays.
+                    // Wait until the watch shows the deletion, or the next pass would count the pod
+                    // as running.
                     world
                         .until(WATCH_LAG, || world.pods.get(&pod.place).as_ref() != Some(pod))
                         .await;

@@ -1,4 +1,5 @@
-//! Deleting a cache: what owner references cannot do, which is the hosts and other namespaces.
+//! Deletes what owner references cannot: a cache's files on hosts, and its Secrets in other
+//! namespaces.
 
 use std::time::Duration;
 
@@ -14,7 +15,8 @@ use crate::decide::{cleanup, listed};
 use crate::kubernetes::{Kind, Kubernetes, Object, refusal};
 use crate::layout::FINALIZER;
 
-/// Longer than it takes Kubernetes to notice that a host is down.
+/// How long a deletion waits for hosts to be cleaned. Kubernetes notices a host that is down
+/// sooner.
 pub const GIVE_UP_AFTER: Duration = Duration::from_secs(90);
 
 pub async fn set_finalizer(kubernetes: &Kubernetes, resource: &Object, wanted: bool) -> Result<()> {

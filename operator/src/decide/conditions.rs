@@ -1,6 +1,6 @@
 //! What the conditions and the rest of the status say.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
@@ -15,6 +15,9 @@ use crate::resource::{Finding, Reason, Status};
 /// Time for a pod to be made, a claim to be bound or a lone voter to restart, without an alarm.
 const PASSES_WITHIN: Duration = Duration::from_secs(10);
 const STALLED_AFTER: Duration = Duration::from_secs(300);
+/// Nodes report a trial's end as the time left, so each reading gives a slightly different end. The
+/// status is not rewritten for a difference below this.
+const SAME_TIME_WITHIN: Duration = Duration::from_secs(60);
 
 /// All that one reconcile found.
 pub struct Report<'a> {
@@ -50,6 +53,11 @@ impl Report<'_> {
             status.epoch = Some(overview.epoch.to_string());
             (status.entries, status.bytes) =
                 (Some(overview.entries as i64), Some(overview.bytes as i64));
+            status.commits_upgrade_at =
+                overview.commits_upgrade_in.and_then(|left| trial_end(old, left, now));
+        }
+        if let Verdict::Led(ledger) = self.verdict {
+            status.protocol = ledger.protocol.map(i64::from);
         }
 
         let quorum = self.quorum(old);
@@ -70,13 +78,15 @@ impl Report<'_> {
             }
             _ if self.fleet.members.is_empty() => Reason::NoNodes.because("No node runs."),
             Verdict::AwaitVoters(silent) => Reason::VotersUnreachable.because(without(silent)),
+            Verdict::Paused => Reason::Paused
+                .because("Most voters are gone. A new epoch begins once spec.paused is unset."),
             _ if old.epoch.is_none() => Reason::Founding.because("The first nodes are starting."),
             _ => Reason::Recovering
                 .because("Most voters are gone. A new epoch begins from the best replica left."),
         }
     }
 
-    /// The cause that lies deepest.
+    /// The fault to report. Of several, it is the one most likely to cause the others.
     fn fault(&self) -> Option<Finding> {
         let symptom = symptom(self.cache, self.fleet, self.verdict);
         let lasting = symptom.filter(|_| self.unwell_for > PASSES_WITHIN);
@@ -99,12 +109,33 @@ impl Report<'_> {
                 "Check the url and the credentials in spec.objectStore. The leader says: {problem}"
             ))
         });
-        self.obstacle.clone().or(lasting).or(stalled).or(down).or(bucket)
+        self.obstacle
+            .clone()
+            .or(lasting)
+            .or(stalled)
+            .or(down)
+            .or(bucket)
+            .or_else(|| self.crowding())
+    }
+
+    fn crowding(&self) -> Option<Finding> {
+        let mut by_machine = BTreeMap::<_, Vec<&str>>::new();
+        for voter in self.overview?.voters() {
+            let machine = self.fleet.member(&voter.name).and_then(|it| it.pod.host.as_ref());
+            by_machine.entry(machine).or_default().push(&voter.name);
+        }
+        let shared = by_machine.into_iter().filter(|(_, voters)| voters.len() > 1);
+        let (machine, voters) = shared.filter_map(|(it, voters)| Some((it?, voters))).next()?;
+        Some(Reason::VotersShareMachine.because(format!(
+            "The voters {} share the machine {machine}, and would be lost together. Keep a machine \
+             for each stable node, and then delete all but one of these pods, one at a time.",
+            listed(voters),
+        )))
     }
 
     fn readiness(&self, quorum: &Finding, fault: Option<&Finding>) -> Finding {
         let fleet = self.fleet;
-        // The DaemonSet takes a moment to count a host that has returned.
+        // A host that no longer matches keeps its pod for a moment.
         let present = fleet.members.iter().filter(|it| !it.stranded && !it.pod.terminating);
         let desired = fleet.desired().max(present.count());
         let has_joined = |member: &&Member| {
@@ -113,19 +144,26 @@ impl Report<'_> {
         let joined = fleet.members.iter().filter(has_joined).count();
         let complete = fleet.is_observed() && joined >= desired;
         let is_bearable = |fault: &Finding| match fault.reason {
-            // Hosts come and go, and the DaemonSet wants no pod on one that is down.
+            // Hosts come and go, and one that is down counts for nothing.
             Reason::HostsDown => complete && joined > 0,
-            Reason::ObjectStoreFailing => true,
+            Reason::ObjectStoreFailing | Reason::VotersShareMachine => true,
             _ => false,
         };
         match (fault, self.step) {
             (Some(fault), _) if !is_bearable(fault) => fault.clone(),
             _ if complete && fleet.members.is_empty() => Reason::ScaledToZero.because(
-                "There are no stable nodes, and no host fits the nodeSelector, affinity and \
-                 tolerations in spec.hosts.",
+                "There are no stable nodes, and no host fits the nodeSelector and affinity in \
+                 spec.hosts.",
             ),
-            _ if matches!(quorum.reason, Reason::Recovering | Reason::VotersUnreachable) => {
+            _ if matches!(
+                quorum.reason,
+                Reason::Recovering | Reason::VotersUnreachable | Reason::Paused
+            ) =>
+            {
                 Reason::NoQuorum.because(&quorum.message)
+            }
+            (_, Step::Paused) => {
+                Reason::Paused.because("Nodes are to be replaced once spec.paused is unset.")
             }
             (_, Step::Wait(what)) => Reason::RollingOut.because(format!("Waiting for {what}.")),
             (_, Step::Replace(_) | Step::Shrink(_)) => {
@@ -139,24 +177,44 @@ impl Report<'_> {
     }
 }
 
+fn trial_end(old: &Status, left: Duration, now: &Time) -> Option<Time> {
+    let end = now.0.checked_add(left).ok()?;
+    let is_same = |old: &Time| old.0.duration_until(end).unsigned_abs() < SAME_TIME_WITHIN;
+    old.commits_upgrade_at.clone().filter(is_same).or(Some(Time(end)))
+}
+
 /// A fault that often passes by itself.
 pub fn symptom(cache: &Cache, fleet: &Fleet, verdict: &Verdict) -> Option<Finding> {
     let mut present = fleet.members.iter().filter(|it| !it.pod.terminating && !it.stranded);
     let trouble = present.find_map(|member| member.pod.trouble.clone());
-    // The DaemonSet takes a moment to stop counting a host that is down.
-    let lacks_pods = fleet.is_short() && fleet.members.iter().all(|member| !member.stranded);
     trouble.or_else(|| match verdict {
-        Verdict::AwaitVoters(silent) if !fleet.members.is_empty() && !lacks_pods => {
+        Verdict::AwaitVoters(silent) if !fleet.members.is_empty() && !fleet.is_short() => {
             Some(Reason::NoQuorum.because(without(silent)))
         }
-        _ if fleet.is_short() => Some(Reason::PodsMissing.because(format!(
-            "Kubernetes does not make the pods. `kubectl describe daemonset/{} statefulset/{}` \
-             says why.",
-            cache.child("hosts"),
-            cache.child("stable"),
-        ))),
-        _ => None,
+        _ if fleet.is_short() => Some(pods_missing(cache, fleet)),
+        _ => tainted(fleet),
     })
+}
+
+fn pods_missing(cache: &Cache, fleet: &Fleet) -> Finding {
+    let hosts = fleet.vacancies.iter().filter(|it| it.taint.is_none()).map(|it| it.host.as_str());
+    let hosts = Some(listed(hosts)).filter(|it| !it.is_empty()).map(|it| format!(" for {it}"));
+    Reason::PodsMissing.because(format!(
+        "Kubernetes does not make the pods{}. `kubectl describe daemonset/{} statefulset/{}` says why.",
+        hosts.unwrap_or_default(),
+        cache.child("hosts"),
+        cache.child("stable"),
+    ))
+}
+
+fn tainted(fleet: &Fleet) -> Option<Finding> {
+    let taint = fleet.vacancies.iter().find_map(|vacancy| vacancy.taint.as_ref())?;
+    let barred = fleet.vacancies.iter().filter(|it| it.taint.as_ref() == Some(taint));
+    Some(Reason::HostsTainted.because(format!(
+        "Hosts have no node, because of the untolerated taint {taint}: {}. Add it to \
+         spec.hosts.tolerations, or leave them out with a nodeSelector or an affinity.",
+        listed(barred.map(|vacancy| vacancy.host.as_str())),
+    )))
 }
 
 fn without(silent_voters: &[String]) -> String {

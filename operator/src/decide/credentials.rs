@@ -1,4 +1,4 @@
-//! Which certificates and tokens to keep, and which to make anew.
+//! Which certificates to keep, and which to make anew.
 //!
 //! Pods see a changed Secret up to a minute apart, so whatever is new must work beside the old.
 
@@ -11,10 +11,8 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{PrivateKeyDer, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::sign::CertifiedKey;
-use tpucache_proto::certs::{self, Authority, Certified};
-use tpucache_proto::{tls, token};
-
-use crate::resource::Access;
+use tpucache_proto::certs::{Authority, Certified};
+use tpucache_proto::tls;
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 const CERTIFICATE_LASTS: Duration = DAY.saturating_mul(365);
@@ -36,15 +34,9 @@ pub struct Trust {
     pub key: String,
 }
 
-/// Each holds one token a line, the current one first.
-#[derive(Clone, PartialEq)]
-pub struct Tokens {
-    pub write: String,
-    pub read: String,
-}
-
 impl Trust {
-    /// Keeps what is sound in the CA's Secret and in the server's.
+    /// Keeps the CA and the certificate from their Secrets while they are valid, and makes new ones
+    /// otherwise.
     pub fn renew(ca: &Data, server: &Data, hosts: &[String], now: SystemTime) -> Result<Trust> {
         let text = |data: &Data, key: &str| data.get(key).cloned().unwrap_or_default();
         let mut trust = Trust {
@@ -56,7 +48,8 @@ impl Trust {
         };
         let is_young = humantime::parse_rfc3339(&trust.authority_until).is_ok_and(|end| now < end);
         if !is_young || trust.reissued(hosts, now).and_then(|trial| trial.verify(now)).is_err() {
-            // The old CA stays trusted, and its certificate in use, until that is due anyway.
+            // The old CA stays trusted, so the certificate that it signed serves until its own
+            // renewal.
             let old = text(server, "ca.crt");
             let old = old.split_inclusive(PEM_END).next().unwrap_or_default();
             let old = if tls::authorities(old.as_bytes()).is_ok() { old } else { "" };
@@ -102,31 +95,5 @@ impl Trust {
         let authority = Authority::from_key(&self.authority_key)?;
         let Certified { certificate, key } = authority.issue(hosts, now, CERTIFICATE_LASTS)?;
         Ok(Trust { certificate, key, ..self.clone() })
-    }
-}
-
-impl Tokens {
-    /// The CA's Secret has the say. If it was lost, the nodes' copies save the workers a change.
-    pub fn renew(ca: &Data, nodes: &Data) -> Tokens {
-        let pick = |key: &str, taken: &str| {
-            let is_sound = |text: &&String| {
-                let is_own = |it| token::parse(taken).all(|other| other != it);
-                token::parse(text).next().is_some()
-                    && token::parse(text).all(|it| token::is_valid(it) && is_own(it))
-            };
-            let mut kept = [ca, nodes].into_iter().filter_map(|data| data.get(key));
-            kept.find(is_sound).cloned().unwrap_or_else(certs::new_token)
-        };
-        let write = pick("token", "");
-        Tokens { read: pick("read-token", &write), write }
-    }
-
-    pub fn current(&self, access: Access) -> &str {
-        let lines = if access == Access::Write { &self.write } else { &self.read };
-        token::parse(lines).next().unwrap_or_default()
-    }
-
-    pub fn keys(&self) -> [(&str, &str); 2] {
-        [("token", &self.write), ("read-token", &self.read)]
     }
 }

@@ -4,9 +4,13 @@ pub mod admission;
 pub mod cleanup;
 pub mod conditions;
 pub mod credentials;
+pub mod downgrade;
+pub mod drains;
 pub mod drift;
 pub mod recovery;
 pub mod rollout;
+pub mod teams;
+pub mod tokens;
 
 /// The first few of some names, for a message.
 pub fn listed<'a>(names: impl IntoIterator<Item = &'a str>) -> String {

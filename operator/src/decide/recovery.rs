@@ -23,6 +23,10 @@ pub struct Ledger {
     /// The log index at which these were the voters. Absent until the epoch is seen to have begun.
     pub index: Option<u64>,
     pub voters: Vec<Voter>,
+    /// The peer protocol that the cluster has committed to. The guard against downgrades reads it
+    /// here, because a rollback first restores a CRD that may hide the status's field.
+    #[serde(default)]
+    pub protocol: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,20 +34,22 @@ pub struct Voter {
     pub id: NodeId,
     pub name: String,
     pub stable: bool,
-    /// The Node that its data is bound to.
+    /// The Kubernetes Node to which the voter's data is bound.
     pub machine: Option<String>,
 }
 
 #[derive(Debug, PartialEq)]
 pub enum Verdict {
-    /// There is a leader, and this is what to remember.
+    /// There is a leader. Store this ledger.
     Led(Ledger),
-    /// Write this down, and then have its one voter begin the epoch.
+    /// Store this ledger, and then have its one voter begin the epoch.
     Begin(Ledger),
     /// These voters may yet return.
     AwaitVoters(Vec<String>),
     /// A new epoch is due, and no node is ready to begin it.
     AwaitFounder,
+    /// A new epoch is due, and `spec.paused` holds it back.
+    Paused,
 }
 
 pub struct Evidence<'a> {
@@ -58,12 +64,22 @@ pub struct Evidence<'a> {
 impl Evidence<'_> {
     /// `random` becomes the id of a new epoch.
     pub fn judge(&self, random: u64) -> Verdict {
+        match self.unless_paused(random) {
+            Verdict::Begin(new) if self.cache.spec.paused && new.epoch.counter > 1 => {
+                Verdict::Paused
+            }
+            verdict => verdict,
+        }
+    }
+
+    fn unless_paused(&self, random: u64) -> Verdict {
         if let Some(overview) = &self.census.overview {
-            let seen = self.ledger_of(overview.epoch, overview.applied, overview.voters());
-            let same = |old: &&Ledger| {
-                old.index.is_some() && (old.epoch, &old.voters) == (seen.epoch, &seen.voters)
-            };
-            return Verdict::Led(self.ledger.filter(same).cloned().unwrap_or(seen));
+            let mut seen = self.ledger_of(overview.epoch, overview.applied, overview.voters());
+            let old = self.ledger.filter(|old| old.index.is_some() && old.epoch == seen.epoch);
+            // Within an epoch the protocol only rises, though the node that answered may lag.
+            seen.protocol = old.and_then(|old| old.protocol).max(Some(overview.protocol));
+            let same = |old: &&Ledger| (&old.voters, old.protocol) == (&seen.voters, seen.protocol);
+            return Verdict::Led(old.filter(same).cloned().unwrap_or(seen));
         }
         let latest = self.latest();
         if let Some(latest) = &latest {
@@ -83,10 +99,11 @@ impl Evidence<'_> {
         let epoch = Epoch::after(heard.chain(latest.map(|it| it.epoch)).max(), random);
         let stable = member.pod.component == Component::Stable;
         let voters = vec![self.voter(answer.id, member.pod.node_name(), stable)];
-        Verdict::Begin(Ledger { epoch, index: None, voters })
+        Verdict::Begin(Ledger { epoch, index: None, voters, protocol: self.known_protocol() })
     }
 
-    /// The votes may have moved since the ledger was written, and a survivor may know that.
+    /// The latest set of voters that is known. A surviving node may know a later one than the
+    /// stored ledger.
     fn latest(&self) -> Option<Ledger> {
         let told = self.census.answers.values().filter(|answer| !answer.voters.is_empty());
         let told = told.filter_map(|it| Some(self.ledger_of(it.epoch?, it.applied, &it.voters)));
@@ -110,7 +127,7 @@ impl Evidence<'_> {
         !self.answers(voter) && (replaced || deleted || dismissed)
     }
 
-    /// The node that has seen most, and of equals a stable one.
+    /// The node to begin a new epoch: the one with the latest log, and among equals a stable one.
     fn founder(&self) -> Option<(&Member, &Answer)> {
         let answer = |member: &Member| self.census.answers.get(member.pod.node_name());
         let is_stable = |member: &Member| member.pod.component == Component::Stable;
@@ -139,7 +156,11 @@ impl Evidence<'_> {
         let voter = |node: &NodeStatus| self.voter(NodeId(node.id), &node.name, node.stable);
         let mut voters: Vec<Voter> = voters.into_iter().map(voter).collect();
         voters.sort_by_key(|voter| (voter.name.clone(), voter.id));
-        Ledger { epoch, index: Some(index), voters }
+        Ledger { epoch, index: Some(index), voters, protocol: self.known_protocol() }
+    }
+
+    fn known_protocol(&self) -> Option<u32> {
+        self.ledger?.protocol
     }
 
     fn voter(&self, id: NodeId, name: &str, stable: bool) -> Voter {

@@ -10,7 +10,9 @@ use crate::resource::Reason;
 #[derive(Debug, PartialEq)]
 pub enum Step {
     Done,
-    /// What is waited for.
+    /// There is work, and `spec.paused` holds it back.
+    Paused,
+    /// Do nothing yet. The text completes "Waiting for".
     Wait(String),
     Replace(Vec<Pod>),
     /// Lower the StatefulSet to this many replicas.
@@ -36,10 +38,14 @@ pub fn next_step(cache: &Cache, fleet: &Fleet, overview: Option<&Overview>) -> S
     if due.is_empty() && !surplus {
         return Step::Done;
     }
+    if cache.spec.paused {
+        return Step::Paused;
+    }
     if !fleet.is_observed() {
         return Step::Wait("Kubernetes to take in the new spec".into());
     }
-    // These serve nobody, and the new spec may be what mends them.
+    // Pods that cannot start are replaced at once: they serve nobody, and the new spec may mend
+    // them.
     let broken = due.iter().filter(|member| member.pod.trouble.is_some());
     let broken: Vec<Pod> = broken.map(|member| member.pod.clone()).collect();
     if !broken.is_empty() {
@@ -56,7 +62,12 @@ pub fn next_step(cache: &Cache, fleet: &Fleet, overview: Option<&Overview>) -> S
         return risk.map_or(Step::Shrink(replicas), Step::Wait);
     }
 
-    // The leader goes last, so that it changes once.
+    // If the template changes during a rollout, the last replacement is outdated before it has joined.
+    // It comes first, so that no other node stops while it is away.
+    if due.iter().any(|member| node(member).is_none()) {
+        due.retain(|member| node(member).is_none());
+    }
+    // The leader is replaced last, so that the leadership moves only once.
     let role = |member: &Member| node(member).map_or(Role::Mirror, NodeStatus::role);
     due.sort_by_key(|&member| (role(member) == Role::Leader, role(member) != Role::Mirror));
     let risk = |member: &Member| match node(member) {
@@ -68,7 +79,7 @@ pub fn next_step(cache: &Cache, fleet: &Fleet, overview: Option<&Overview>) -> S
         let (risk, pod) = (risk(due[0]).unwrap_or_default(), &due[0].pod.place.name);
         return Step::Wait(format!("{risk} (`kubectl delete pod {pod}` gives up its data)"));
     };
-    // Second copies are in other failure domains, so the mirrors of one can go together.
+    // Second copies are in other failure domains, so one domain's mirrors can be replaced together.
     let is_harmless = |member: &Member| role(member) == Role::Mirror && keeps_data(cache, member);
     let batch = due.iter().filter(|member| is_harmless(member) && member.domain == first.domain);
     let batch = batch.take(a_few(fleet));
@@ -84,7 +95,8 @@ fn a_few(fleet: &Fleet) -> usize {
 
 /// Whatever has not settled since the last step.
 fn unrest(fleet: &Fleet, overview: &Overview) -> Option<String> {
-    // A few hosts may simply be full. More than a few point to the new spec.
+    // A few unschedulable pods may only mean full hosts, and are not waited for. More than a few
+    // suggest that the new spec is at fault.
     let has_no_room = |Member { pod, .. }: &Member| {
         pod.component == Component::Host
             && pod.trouble.as_ref().is_some_and(|it| it.reason == Reason::Unschedulable)
@@ -108,13 +120,14 @@ fn unrest(fleet: &Fleet, overview: &Overview) -> Option<String> {
     unsettled.next().or_else(|| fleet.is_short().then(|| "a pod to be made".into())).or(lagging)
 }
 
-/// A stable node on a hostPath may come back on another machine.
+/// Whether the pod's replacement will find its data. A stable node's on a hostPath may not, since
+/// it may be scheduled on another machine.
 fn keeps_data(cache: &Cache, Member { pod, .. }: &Member) -> bool {
     let bound = pod.disk == Disk::HostPath && pod.component == Component::Host;
     (bound || pod.disk == Disk::Claim) && pod.disk == cache.disk(pod.component)
 }
 
-fn risk_of_wiping(node: &NodeStatus, overview: &Overview) -> Option<String> {
+pub(super) fn risk_of_wiping(node: &NodeStatus, overview: &Overview) -> Option<String> {
     let alone = overview.nodes.iter().all(|other| other.id == node.id || !other.up);
     let backed_up = overview.bucket.as_ref().is_some_and(|it| it.loaded && it.pending == 0);
     let name = &node.name;
@@ -125,7 +138,8 @@ fn risk_of_wiping(node: &NodeStatus, overview: &Overview) -> Option<String> {
     }
 }
 
-/// A node that goes for good must also leave a majority of the voters behind, or an heir.
+/// What to wait for before a node is removed for good. Besides its data being safe, a majority of
+/// the voters must remain, or another node must be there to take its vote.
 fn risk_of_removing(node: &NodeStatus, overview: &Overview) -> Option<String> {
     let has_heir = overview.nodes.iter().any(|other| other.up && !other.votes());
     let is_needed = node.votes() && !has_heir && overview.voters().count() < 3;

@@ -1,22 +1,24 @@
 //! Calls to a cache's nodes, and what their answers add up to.
 
 use std::collections::BTreeMap;
+use std::future::ready;
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures::{StreamExt, stream};
 use rand::seq::IteratorRandom;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tpucache_client::v1::{NodeStatus, ObjectStoreStatus, RecoverResponse, StatusResponse};
 use tpucache_client::{Client, Options};
 use tpucache_core::uplink::Lookups;
 use tpucache_core::{Epoch, NodeId};
 
-use super::{Fleet, Member, Pod};
-use crate::layout::port;
+use super::{Fleet, Member, Pod, Starter};
+use crate::layout::{UNSTATED_PROTOCOL, port};
 
-/// Any node that has a leader tells all, so the rest are asked only if none of these has.
+/// How many nodes are asked at first. Any node that has a leader describes the whole cluster, so
+/// the others are asked only if none of these has a leader.
 const ASKED_FIRST: usize = 2;
 const ASKED_AT_ONCE: usize = 32;
 const ANSWER_WITHIN: Duration = Duration::from_secs(2);
@@ -24,7 +26,7 @@ const RECOVER_WITHIN: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, Default)]
 pub struct Census {
-    /// By the name that the node gives itself, since addresses change hands.
+    /// Each node's answer, by the name that the node gives itself, since pod addresses are reused.
     pub answers: BTreeMap<String, Answer>,
     /// Present if a node is in touch with a leader.
     pub overview: Option<Overview>,
@@ -46,14 +48,20 @@ pub struct Overview {
     pub epoch: Epoch,
     pub applied: u64,
     pub nodes: Vec<NodeStatus>,
+    pub lookups: Lookups,
     pub entries: u64,
     pub bytes: u64,
     pub bucket: Option<ObjectStoreStatus>,
+    /// The peer protocol that the cluster has committed to.
+    pub protocol: u32,
+    /// The time that is left of an upgrade's trial.
+    pub commits_upgrade_in: Option<Duration>,
 }
 
 impl Census {
     pub fn count(&mut self, status: StatusResponse) {
         let leader = status.leader().map(|leader| leader.name.clone());
+        let lookups = status.lookups();
         let StatusResponse { id, nodes, applied, entries, .. } = status;
         let Some(me) = nodes.iter().find(|node| node.id == id) else { return };
         let epoch = status.epoch.map(Epoch::from);
@@ -64,9 +72,18 @@ impl Census {
         if let Some((leader, epoch)) = leader.zip(epoch)
             && self.overview.as_ref().is_none_or(|old| (old.epoch, old.applied) < (epoch, applied))
         {
-            let (bytes, bucket) = (status.catalog_bytes, status.object_store);
-            self.overview =
-                Some(Overview { leader, epoch, applied, nodes, entries, bytes, bucket });
+            self.overview = Some(Overview {
+                leader,
+                epoch,
+                applied,
+                nodes,
+                lookups,
+                entries,
+                bytes: status.catalog_bytes,
+                bucket: status.object_store,
+                protocol: status.protocol.max(UNSTATED_PROTOCOL),
+                commits_upgrade_in: status.commits_upgrade_in_ms.map(Duration::from_millis),
+            });
         }
     }
 }
@@ -76,13 +93,14 @@ impl Overview {
         self.nodes.iter().filter(|node| node.votes())
     }
 
-    /// In per cent, once there has been a lookup.
+    /// The share of lookups that hit, in per cent. It is absent until there has been a lookup.
     pub fn hit_rate(&self) -> Option<u64> {
-        let Lookups { hits, misses, .. } = NodeStatus::lookups(&self.nodes);
+        let Lookups { hits, misses, .. } = self.lookups;
         (hits * 100).checked_div(hits + misses)
     }
 
-    /// The node in this pod, if it has joined. Its predecessor may be listed too.
+    /// The node in this pod, if it has joined. The address tells it from an earlier node of the
+    /// same name, which the leader may still list.
     pub fn node_in(&self, pod: &Pod) -> Option<&NodeStatus> {
         let address = |node: &NodeStatus| node.address.parse().ok().map(|it: SocketAddr| it.ip());
         let mut named = self.nodes.iter().filter(|node| node.name == pod.node_name());
@@ -90,7 +108,7 @@ impl Overview {
     }
 }
 
-/// The way in to the nodes of one cache.
+/// The credentials with which the operator calls the nodes of one cache.
 pub struct Nodes<'a> {
     pub ca: &'a str,
     pub token: &'a str,
@@ -118,6 +136,33 @@ impl Nodes<'_> {
         let call = async { anyhow::Ok(self.client(pod)?.begin_epoch(node, epoch).await?) };
         let answer = timeout(RECOVER_WITHIN, call).await.unwrap_or_else(|late| Err(late.into()));
         answer.with_context(|| format!("{} did not begin epoch {epoch}", pod.place))
+    }
+
+    /// Tells each starter's node of its job, and returns the UIDs of those for which that worked.
+    pub async fn expect(
+        &self,
+        starters: &[Starter],
+        fleet: &Fleet,
+        team_of: impl Fn(&str) -> Option<String>,
+    ) -> Vec<String> {
+        let node = |starter: &Starter| fleet.member(&starter.host).filter(|it| it.serves());
+        let served = starters.iter().filter_map(|starter| Some((starter, node(starter)?)));
+        let calls = Vec::from_iter(served.filter_map(|(starter, node)| {
+            Some(self.expect_on(&node.pod, starter, team_of(&starter.namespace)?))
+        }));
+        let told = stream::iter(calls).buffer_unordered(ASKED_AT_ONCE).filter_map(ready);
+        told.take_until(sleep(ANSWER_WITHIN)).collect().await
+    }
+
+    async fn expect_on(&self, pod: &Pod, starter: &Starter, team: String) -> Option<String> {
+        self.client(pod)
+            .ok()?
+            .for_team(&team)
+            .jobs()
+            .expect(&starter.job)
+            .await
+            .ok()
+            .map(|_| starter.uid.clone())
     }
 
     async fn ask(&self, members: Vec<&Member>, census: &mut Census) {

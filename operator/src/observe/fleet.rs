@@ -12,36 +12,44 @@ pub struct Fleet {
     pub members: Vec<Member>,
     /// Every Node that exists, and whether it is up.
     pub machines: BTreeMap<String, bool>,
-    /// Those that the spec picks as hosts.
+    /// The machines that the spec picks as hosts.
     pub hosts: BTreeSet<String>,
+    /// Those of them that are up and have no pod.
+    pub vacancies: Vec<Vacancy>,
     pub daemon_set: Workload,
     pub stateful_set: Workload,
 }
 
 #[derive(Clone, Debug)]
+pub struct Vacancy {
+    pub host: String,
+    /// What keeps the DaemonSet from making a pod for it, if that is a taint.
+    pub taint: Option<String>,
+}
+
+#[derive(Clone, Debug)]
 pub struct Member {
     pub pod: Pod,
-    /// Its host is not Ready, so what the pod's status says is stale.
+    /// The pod's host is not Ready, so the pod's status is stale.
     pub stranded: bool,
-    /// It was made from an earlier template.
+    /// The pod was made from an earlier template.
     pub outdated: bool,
-    /// The failure domain that its node should have.
+    /// The failure domain that the pod's node should have.
     pub domain: String,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Workload {
     pub desired: usize,
-    /// Whether its controller has seen its latest spec.
+    /// Whether the workload's controller has seen the latest spec.
     pub observed: bool,
 }
 
 impl Workload {
     pub fn read(object: &Object) -> Workload {
         let (spec, status) = (&object.data["spec"], &object.data["status"]);
-        let desired = spec["replicas"].as_u64().or(status["desiredNumberScheduled"].as_u64());
         Workload {
-            desired: desired.unwrap_or_default() as usize,
+            desired: spec["replicas"].as_u64().unwrap_or_default() as usize,
             observed: status["observedGeneration"].as_i64() >= object.metadata.generation,
         }
     }
@@ -64,7 +72,8 @@ impl Fleet {
             let domain = domains.get(host).filter(|_| pod.component == Component::Host);
             Member {
                 stranded: pod.host.is_some() && machines.get(host) != Some(&true),
-                // A DaemonSet's pods bear the end of the name, and a StatefulSet's all of it.
+                // A DaemonSet labels its pods with the hash that ends the revision's name, and a
+                // StatefulSet with the whole name.
                 outdated: latest.is_some_and(|latest| !latest.name.ends_with(&pod.revision)),
                 domain: domain.unwrap_or(&host).to_string(),
                 pod,
@@ -75,14 +84,19 @@ impl Fleet {
             pod.component == Component::Host
                 && pod.host.as_ref().is_some_and(|host| !machines.contains_key(host))
         };
-        let (left, pods): (Vec<Pod>, Vec<Pod>) = pods.into_iter().partition(has_left);
-        let members: Vec<Member> = pods.into_iter().map(member).collect();
-        // Until such a pod is gone, the DaemonSet may go on counting its host.
-        let present =
-            members.iter().filter(|it| it.pod.component == Component::Host && !it.stranded);
-        daemon_set.desired -= left.len().min(daemon_set.desired.saturating_sub(present.count()));
+        let members = Vec::from_iter(pods.into_iter().filter(|pod| !has_left(pod)).map(member));
+        let on_hosts = members.iter().filter(|it| it.pod.component == Component::Host);
+        let served = BTreeSet::from_iter(on_hosts.map(|it| it.pod.node_name()));
+        let up = Vec::from_iter(cache.matching(hosts).filter(|host| host.up));
+        let vacancy = |host: &&Host| Vacancy {
+            host: host.name.clone(),
+            taint: cache.barring_taint(host).map(|it| format!("{}:{}", it.key, it.effect)),
+        };
+        let vacancies = up.iter().filter(|it| !served.contains(&*it.name)).map(vacancy).collect();
+        // The DaemonSet's own count takes in dead hosts, since its pods tolerate their taints.
+        daemon_set.desired = up.len();
         let hosts = cache.matching(hosts).map(|host| host.name.clone()).collect();
-        Fleet { members, machines, hosts, daemon_set, stateful_set }
+        Fleet { members, machines, hosts, vacancies, daemon_set, stateful_set }
     }
 
     pub fn member(&self, node_name: &str) -> Option<&Member> {
@@ -97,11 +111,14 @@ impl Fleet {
         self.daemon_set.observed && self.stateful_set.observed
     }
 
-    /// Whether a workload has yet to make a pod. A DaemonSet wants none on a host that is down.
+    /// Whether a workload has yet to make a pod.
     pub fn is_short(&self) -> bool {
-        let of = |component| self.members.iter().filter(move |it| it.pod.component == component);
-        of(Component::Host).filter(|member| !member.stranded).count() < self.daemon_set.desired
-            || of(Component::Stable).count() < self.stateful_set.desired
+        self.vacancies.iter().any(|vacancy| vacancy.taint.is_none())
+            || self.stable().count() < self.stateful_set.desired
+    }
+
+    pub fn stable(&self) -> impl Iterator<Item = &Member> + Clone {
+        self.members.iter().filter(|member| member.pod.component == Component::Stable)
     }
 }
 
@@ -110,7 +127,7 @@ impl Member {
         self.pod.ready && !self.pod.terminating && !self.stranded
     }
 
-    /// Its place in the StatefulSet.
+    /// The pod's ordinal in the StatefulSet, if it holds a stable node.
     pub fn ordinal(&self) -> Option<usize> {
         let (_, ordinal) = self.pod.place.name.rsplit_once('-')?;
         ordinal.parse().ok().filter(|_| self.pod.component == Component::Stable)

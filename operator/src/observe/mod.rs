@@ -1,4 +1,4 @@
-//! What there is: as the API server has it, and as the nodes tell it.
+//! The observed state: the API server's objects, and the nodes' answers.
 
 mod census;
 mod fleet;
@@ -6,6 +6,6 @@ mod objects;
 mod world;
 
 pub use self::census::{Answer, Census, Nodes, Overview};
-pub use self::fleet::{Fleet, Member, Workload};
-pub use self::objects::{Disk, Host, Namespace, Pod, Revision, items, secret_data};
+pub use self::fleet::{Fleet, Member, Vacancy, Workload};
+pub use self::objects::{Disk, Host, Namespace, Pod, Revision, Starter, items, secret_data};
 pub use self::world::{Change, World};

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Taint;
 use kube::ResourceExt;
 use serde::Deserialize;
 use serde_json::Value;
@@ -12,11 +13,12 @@ use crate::kubernetes::{Kind, Object, Place};
 use crate::layout::{Component, label};
 use crate::resource::{Finding, Reason};
 
-/// A Node. The word "node" is taken.
+/// A Kubernetes Node. In this project, "node" means a cache daemon.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Host {
     pub name: String,
     pub labels: BTreeMap<String, String>,
+    pub taints: Vec<Taint>,
     pub up: bool,
 }
 
@@ -34,14 +36,25 @@ pub struct Pod {
     pub cache: String,
     pub component: Component,
     pub revision: String,
+    /// The machine that it is bound to, or for which the DaemonSet has made it.
     pub host: Option<String>,
     pub ip: Option<IpAddr>,
     pub disk: Disk,
     pub ready: bool,
     pub terminating: bool,
     pub succeeded: bool,
-    /// Why it cannot run.
+    /// Why the pod cannot be scheduled or started.
     pub trouble: Option<Finding>,
+}
+
+/// A worker's pod that is bound to a host, and has yet to start.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Starter {
+    pub uid: String,
+    pub cache: String,
+    pub namespace: String,
+    pub host: String,
+    pub job: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -63,7 +76,8 @@ pub struct Revision {
 impl Host {
     pub fn read(object: Object) -> Option<Host> {
         let up = is_ready(&object);
-        Some(Host { name: object.metadata.name?, labels: object.metadata.labels?, up })
+        let taints = Vec::deserialize(&object.data["spec"]["taints"]).unwrap_or_default();
+        Some(Host { name: object.metadata.name?, labels: object.metadata.labels?, taints, up })
     }
 }
 
@@ -79,6 +93,21 @@ impl Namespace {
     }
 }
 
+impl Starter {
+    pub fn read(object: Object) -> Option<Starter> {
+        let spec = &object.data["spec"];
+        let mut variables = items(&spec["containers"]).iter().flat_map(|it| items(&it["env"]));
+        let job = variables.find(|variable| variable["name"] == "TPUCACHE_JOB")?;
+        Some(Starter {
+            uid: object.uid()?,
+            cache: object.labels().get(label::WORKER_OF)?.clone(),
+            namespace: object.namespace()?,
+            host: spec["nodeName"].as_str()?.into(),
+            job: job["value"].as_str()?.into(),
+        })
+    }
+}
+
 impl Pod {
     pub fn read(object: Object) -> Option<Pod> {
         let (labels, spec, status) =
@@ -90,7 +119,7 @@ impl Pod {
             cache: labels.get(label::UID)?.clone(),
             component: Component::from_label(labels.get(label::COMPONENT)?)?,
             revision: labels.get("controller-revision-hash").cloned().unwrap_or_default(),
-            host: spec["nodeName"].as_str().map(String::from),
+            host: spec["nodeName"].as_str().or_else(|| intended_host(&object)).map(String::from),
             ip: status["podIP"].as_str().and_then(|ip| ip.parse().ok()),
             disk: match (data.get("hostPath"), data.get("emptyDir")) {
                 (Some(_), _) => Disk::HostPath,
@@ -104,7 +133,7 @@ impl Pod {
         })
     }
 
-    /// The name of the node in it.
+    /// The name of the cache node in this pod: its host's, or for a stable node the pod's own.
     pub fn node_name(&self) -> &str {
         let host = self.host.as_ref().filter(|_| self.component == Component::Host);
         host.unwrap_or(&self.place.name)
@@ -142,12 +171,21 @@ fn is_ready(object: &Object) -> bool {
     condition(object, "Ready").is_some_and(|ready| ready["status"] == "True")
 }
 
+/// A DaemonSet ties each of its pods to one machine by an affinity.
+fn intended_host(pod: &Object) -> Option<&str> {
+    let affinity = &pod.data["spec"]["affinity"]["nodeAffinity"];
+    let term = &affinity["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"][0];
+    let is_a_hosts = pod.labels().get(label::COMPONENT)? == Component::Host.label();
+    term["matchFields"][0]["values"][0].as_str().filter(|_| is_a_hosts)
+}
+
 fn unschedulable(pod: &Object) -> Option<Finding> {
     let refusal = condition(pod, "PodScheduled").filter(|it| it["reason"] == "Unschedulable")?;
     let stable = pod.labels().get(label::COMPONENT)? == Component::Stable.label();
     let part = if stable { "stableNodes" } else { "hosts" };
+    let on = intended_host(pod).map(|host| format!(" on {host}")).unwrap_or_default();
     Some(Reason::Unschedulable.because(format!(
-        "Pod {} cannot be scheduled. Add a machine that fits, or change the resources, \
+        "Pod {} cannot be scheduled{on}. Add a machine that fits, or change the resources, \
          nodeSelector or tolerations in spec.{part}. The scheduler says: {}",
         pod.name_any(),
         refusal["message"].as_str().unwrap_or_default(),
@@ -159,7 +197,7 @@ fn failing(pod: &Object) -> Option<Finding> {
     let containers = items(&status["initContainerStatuses"]).iter();
     containers.chain(items(&status["containerStatuses"])).find_map(|container| {
         let (name, state) = (pod.name_any(), &container["state"]);
-        // Between two starts, a container that keeps crashing is now waiting and now terminated.
+        // A container that keeps crashing alternates between the states `waiting` and `terminated`.
         let crashed = state["terminated"]["exitCode"].as_i64().is_some_and(|code| code != 0)
             && container["restartCount"].as_i64() > Some(1);
         let reason =

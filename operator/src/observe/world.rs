@@ -1,4 +1,5 @@
-//! Watches the cluster. Besides Nodes and namespaces, only what is labelled as a cache's is seen.
+//! Watches the cluster. Besides Nodes and namespaces, only what is labelled as a cache's is seen,
+//! and its workers only while they are pending.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,10 +12,11 @@ use kube::runtime::watcher::{self, Event};
 use parking_lot::RwLock;
 use tokio::sync::{Semaphore, broadcast};
 
-use super::{Fleet, Host, Namespace, Pod, Revision, Workload};
+use super::{Fleet, Host, Namespace, Pod, Revision, Starter, Workload};
 use crate::cache::Cache;
 use crate::kubernetes::{Kind, Kubernetes, Object, Place};
 use crate::layout::label;
+use crate::settings::Settings;
 
 const CHILDREN: [Kind; 7] = [
     Kind::ConfigMap,
@@ -31,7 +33,7 @@ const CHANGES_QUEUED: usize = 256;
 
 #[derive(Clone, Debug)]
 pub enum Change {
-    /// To the cache with this UID.
+    /// A change to an object of the cache with this UID.
     Of(String),
     ForAll,
 }
@@ -41,6 +43,7 @@ pub struct World {
     pub hosts: View<Host>,
     pub namespaces: View<Namespace>,
     pub pods: View<Pod>,
+    pub starters: View<Starter>,
     pub revisions: View<Revision>,
     pub children: View<Object>,
     changes: broadcast::Sender<Change>,
@@ -48,14 +51,16 @@ pub struct World {
 
 impl World {
     /// Returns once everything has been listed.
-    pub async fn watch(kubernetes: &Kubernetes) -> World {
+    pub async fn watch(kubernetes: &Kubernetes, settings: &Settings) -> World {
         let (changes, listed) = (broadcast::Sender::new(CHANGES_QUEUED), Semaphore::new(0).into());
-        let mut watches = Watches { kubernetes, changes: changes.clone(), listed, started: 0 };
+        let mut watches =
+            Watches { kubernetes, settings, changes: changes.clone(), listed, started: 0 };
         let world = World {
             caches: watches.start(&[Kind::Cache], |cache| Cache::validate(&cache).ok()),
             hosts: watches.start(&[Kind::Node], Host::read),
             namespaces: watches.start(&[Kind::Namespace], Namespace::read),
             pods: watches.start(&[Kind::Pod], Pod::read),
+            starters: watches.starters(),
             revisions: watches.start(&[Kind::ControllerRevision], Revision::read),
             children: watches.start(&CHILDREN, Some),
             changes,
@@ -128,33 +133,83 @@ impl<T: Clone> View<T> {
     }
 }
 
+trait Item: PartialEq + Send + Sync + 'static {}
+
+impl<T: PartialEq + Send + Sync + 'static> Item for T {}
+
+type Read<T> = fn(Object) -> Option<T>;
+
 struct Watches<'a> {
     kubernetes: &'a Kubernetes,
+    settings: &'a Settings,
     changes: broadcast::Sender<Change>,
     listed: Arc<Semaphore>,
     started: u32,
 }
 
 impl Watches<'_> {
-    fn start<T>(&mut self, kinds: &[Kind], read: fn(Object) -> Option<T>) -> View<T>
-    where
-        T: PartialEq + Send + Sync + 'static,
-    {
+    fn start<T: Item>(&mut self, kinds: &[Kind], read: Read<T>) -> View<T> {
         let view = View(Arc::default());
         for &kind in kinds {
-            let mut copy = Replica { kind, read, items: view.0.clone(), relisted: BTreeMap::new() };
-            self.follow(kind, Box::new(move |event| copy.take(event)));
+            match kind {
+                Kind::Cache | Kind::Node | Kind::Namespace => {
+                    self.fill(&view, kind, "", watcher::Config::default(), read);
+                }
+                _ => self.fill_from_scope(
+                    &view,
+                    kind,
+                    watcher::Config::default().labels(label::UID),
+                    read,
+                ),
+            }
         }
         view
     }
 
+    fn starters(&mut self) -> View<Starter> {
+        let view = View(Arc::default());
+        let config =
+            watcher::Config::default().labels(label::WORKER_OF).fields("status.phase=Pending");
+        self.fill_from_scope(&view, Kind::Pod, config, Starter::read);
+        view
+    }
+
+    fn fill_from_scope<T: Item>(
+        &mut self,
+        view: &View<T>,
+        kind: Kind,
+        config: watcher::Config,
+        read: Read<T>,
+    ) {
+        for namespace in self.settings.scope() {
+            self.fill(view, kind, namespace, config.clone(), read);
+        }
+    }
+
+    fn fill<T: Item>(
+        &mut self,
+        view: &View<T>,
+        kind: Kind,
+        namespace: &str,
+        config: watcher::Config,
+        read: Read<T>,
+    ) {
+        let (items, settings) = (view.0.clone(), self.settings.clone());
+        let source = kind.at(namespace, "");
+        let mut copy =
+            Replica { source: source.clone(), settings, read, items, relisted: BTreeMap::new() };
+        self.follow(source, config, Box::new(move |event| copy.take(event)));
+    }
+
     /// `take` says whether an event changed anything that the operator keeps.
-    fn follow(&mut self, kind: Kind, mut take: Box<dyn FnMut(Event<Object>) -> bool + Send>) {
-        let config = match kind {
-            Kind::Cache | Kind::Node | Kind::Namespace => watcher::Config::default(),
-            _ => watcher::Config::default().labels(label::UID),
-        };
-        let events = watcher::watcher(self.kubernetes.api(kind, ""), config.page_size(PAGE));
+    fn follow(
+        &mut self,
+        Place { kind, namespace, .. }: Place,
+        config: watcher::Config,
+        mut take: Box<dyn FnMut(Event<Object>) -> bool + Send>,
+    ) {
+        let events =
+            watcher::watcher(self.kubernetes.api(kind, &namespace), config.page_size(PAGE));
         let mut events = events.default_backoff().boxed();
         let (changes, mut listed) = (self.changes.clone(), Some(self.listed.clone()));
         self.started += 1;
@@ -163,7 +218,10 @@ impl Watches<'_> {
                 let event = event.inspect_err(|error| tracing::warn!("watching {kind:?}: {error}"));
                 let Ok(event) = event else { continue };
                 let owner = match &event {
-                    Event::Apply(it) | Event::Delete(it) => it.labels().get(label::UID).cloned(),
+                    Event::Apply(it) | Event::Delete(it) => [label::UID, label::WORKER_OF]
+                        .iter()
+                        .find_map(|name| it.labels().get(*name))
+                        .cloned(),
                     _ => None,
                 };
                 let complete = matches!(event, Event::InitDone);
@@ -178,10 +236,11 @@ impl Watches<'_> {
     }
 }
 
-/// Keeps the objects of one kind in a view.
+/// Keeps the objects of one kind in a view: those of one namespace, or of all.
 struct Replica<T> {
-    kind: Kind,
-    read: fn(Object) -> Option<T>,
+    source: Place,
+    settings: Settings,
+    read: Read<T>,
     items: Arc<RwLock<BTreeMap<Place, T>>>,
     /// A new list takes the place of the old one only when it is whole.
     relisted: BTreeMap<Place, T>,
@@ -189,26 +248,35 @@ struct Replica<T> {
 
 impl<T: PartialEq> Replica<T> {
     fn take(&mut self, event: Event<Object>) -> bool {
-        let mut items = self.items.write();
+        let Replica { source, settings, read, items, relisted } = self;
+        let (mut items, kind) = (items.write(), source.kind);
+        let read = |place: &Place, object| {
+            let home = if kind == Kind::Namespace { &place.name } else { &place.namespace };
+            read(object).filter(|_| home.is_empty() || settings.serves(home))
+        };
         match event {
-            Event::Init => self.relisted.clear(),
+            Event::Init => relisted.clear(),
             Event::InitApply(object) => {
-                let place = self.kind.place_of(&object);
-                self.relisted.extend((self.read)(object).map(|item| (place, item)));
+                let place = kind.place_of(&object);
+                relisted.extend(read(&place, object).map(|item| (place, item)));
             }
             Event::InitDone => {
-                items.retain(|place, _| place.kind != self.kind);
-                items.append(&mut self.relisted);
+                let is_relisted = |place: &Place| {
+                    place.kind == kind
+                        && (source.namespace.is_empty() || place.namespace == source.namespace)
+                };
+                items.retain(|place, _| !is_relisted(place));
+                items.append(relisted);
                 return true;
             }
             Event::Apply(object) => {
-                let place = self.kind.place_of(&object);
-                let (old, new) = (items.remove(&place), (self.read)(object));
+                let place = kind.place_of(&object);
+                let (old, new) = (items.remove(&place), read(&place, object));
                 let changed = old != new;
                 items.extend(new.map(|item| (place, item)));
                 return changed;
             }
-            Event::Delete(object) => return items.remove(&self.kind.place_of(&object)).is_some(),
+            Event::Delete(object) => return items.remove(&kind.place_of(&object)).is_some(),
         }
         false
     }

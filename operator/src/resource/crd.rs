@@ -65,6 +65,13 @@ pub(super) fn size(_: &mut SchemaGenerator) -> Schema {
     )
 }
 
+pub(super) fn size_or_percentage(_: &mut SchemaGenerator) -> Schema {
+    number_or_text(
+        "type(self) == int ? self >= 0 : self.matches('^([0-9]{1,2}([.][0-9]+)?%|[0-9]{1,15}([.][0-9]+)? ?(?i:[kmgt]i?)?[bB]?)$')",
+        "must be a size such as 10Gi, or a percentage such as 20%",
+    )
+}
+
 pub(super) fn duration(_: &mut SchemaGenerator) -> Schema {
     number_or_text(
         "type(self) == int ? self >= 0 : self.matches('^([0-9]{1,9}|([0-9]{1,6} ?(s|m|min|h|d|w|y|(second|minute|hour|day|week|month|year)s?) ?)+)$')",
@@ -81,6 +88,12 @@ fn number_or_text(test: &str, message: &str) -> Schema {
 pub(super) fn object_name(schema: &mut Schema) {
     schema.insert("maxLength".into(), json!(253));
     schema.insert("pattern".into(), json!("^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"));
+}
+
+/// No dot, so that none is like the team of a namespace whose name is taken.
+pub(super) fn team_name(schema: &mut Schema) {
+    schema.insert("maxLength".into(), json!(63));
+    schema.insert("pattern".into(), json!("^[A-Za-z0-9][-_A-Za-z0-9]*$"));
 }
 
 pub(super) fn tolerations(schema: &mut Schema) {

@@ -22,8 +22,7 @@ use super::crd::{self, rule};
 #[serde(default, rename_all = "camelCase")]
 pub struct Spec {
     /// The nodes beside the workers: one on each matching host. With no `nodeSelector` and no
-    /// required node affinity, that is every GKE TPU host. They always tolerate the taint
-    /// `google.com/tpu`.
+    /// required node affinity, that is every GKE TPU host.
     pub hosts: Hosts,
     /// Nodes on ordinary machines. They keep the votes and the second copies while slices come
     /// and go. They prefer separate machines, unless they are given a `podAntiAffinity`.
@@ -43,6 +42,9 @@ pub struct Spec {
     pub tensorflow_port: bool,
     /// With `json`, each line that a node logs is a JSON object.
     pub log_format: LogFormat,
+    /// While you investigate: the operator replaces no node and begins no new epoch. The nodes serve
+    /// on, and tokens and certificates are still renewed.
+    pub paused: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -58,12 +60,19 @@ pub struct Hosts {
     /// The space for programs on each host, such as `20Gi` or `500MB`.
     #[schemars(schema_with = "crd::size")]
     pub capacity: Quantity,
+    /// How much of a host's disk its node leaves free, as a size or a percentage. The kubelet evicts
+    /// pods at 10 or 15%. It also holds for stable nodes without a volume of their own.
+    #[schemars(schema_with = "crd::size_or_percentage")]
+    pub keep_free: Quantity,
     /// `HostPath` keeps programs through a restart, and gives workers a Unix socket. Use
     /// `EmptyDir` where hostPath volumes are forbidden, as on Autopilot.
     pub storage: Storage,
     /// Hosts with the same value of this label vanish together, so a second copy goes elsewhere.
     #[schemars(length(min = 1, max = 317))]
     pub failure_domain_label: String,
+    /// Besides their `tolerations`, the nodes tolerate `google.com/tpu` and every `NoSchedule` taint.
+    /// With `false` they have only those that you give, as Autopilot may require.
+    pub default_tolerations: bool,
     #[serde(flatten)]
     pub scheduling: Scheduling,
 }
@@ -136,14 +145,33 @@ pub struct Scheduling {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
+#[schemars(transform = rule("!(has(self.team) && self.teamPerNamespace)", "give team or teamPerNamespace, not both"))]
 pub struct Workers {
     /// A label selector for the namespaces. Without it, the cache's own namespace; `{}` is all.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(transform = crd::borrowed, transform = crd::selector)]
     pub namespace_selector: Option<LabelSelector>,
-    /// Which token they get. Whoever can write can run code in every worker that reads.
+    /// What their token allows. Whoever can write can run code in every worker that reads. A change,
+    /// or taking a namespace out, holds within two minutes.
     pub access: Access,
-    /// Gives the cache to every pod there that asks for TPUs, with no label.
+    /// Their team, whose entries, jobs and groups no other sees. Without it, they are of `default`.
+    /// Of several rules for one namespace, the first that gives a team decides.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(transform = crd::team_name)]
+    pub team: Option<String>,
+    /// Makes each namespace a team of its own name. Where that is `default` or some rule's `team`,
+    /// the team is `namespace.NAME`.
+    pub team_per_namespace: bool,
+    /// The teams whose entries they get where their own has none. That trusts those with their code.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 8), inner(length(max = 128)))]
+    pub reads: Vec<String>,
+    /// The team's part of all nodes' capacity, once the cache is full. By default, an equal one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "crd::size")]
+    pub share: Option<Quantity>,
+    /// Gives the cache to every pod there that asks for TPUs, with no label. Beyond the cache's own
+    /// namespace, that takes a cache in the operator's namespace or in a trusted one.
     pub all_pods: bool,
     /// Copies the Python package into the workers' pods. That hides a `PYTHONPATH` that is set by
     /// the image, though not one in the pod's `env`.
@@ -196,6 +224,7 @@ impl Default for Spec {
             object_store: None,
             tensorflow_port: false,
             log_format: LogFormat::Text,
+            paused: false,
         }
     }
 }
@@ -204,8 +233,10 @@ impl Default for Hosts {
     fn default() -> Hosts {
         Hosts {
             capacity: Quantity("20Gi".into()),
+            keep_free: Quantity("20%".into()),
             storage: Storage::HostPath,
             failure_domain_label: "cloud.google.com/gke-nodepool".into(),
+            default_tolerations: true,
             scheduling: Scheduling::default(),
         }
     }

@@ -1,6 +1,6 @@
 //! What the operator reports.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +23,11 @@ pub struct Status {
     pub voters: Option<Vec<String>>,
     /// The present life of the cluster's log. Each recovery raises the number before the dash.
     pub epoch: Option<String>,
+    /// The peer protocol that the cluster has committed to. It refuses nodes of an older one.
+    pub protocol: Option<i64>,
+    /// During an upgrade's trial: when the cluster will commit to the newer protocol, to within a
+    /// minute. Until then, the upgrade can be rolled back.
+    pub commits_upgrade_at: Option<Time>,
     /// Nodes that serve workers.
     pub ready_nodes: Option<i64>,
     /// Stable nodes, and matching hosts that are up.
@@ -44,6 +49,7 @@ pub enum Reason {
     ScaledToZero,
     Starting,
     RollingOut,
+    Paused,
     LeaderElected,
     Founding,
     Recovering,
@@ -51,6 +57,7 @@ pub enum Reason {
     NoNodes,
     AsExpected,
     InvalidSpec,
+    OutOfScope,
     SecretMissing,
     ServiceAccountMissing,
     HostPathForbidden,
@@ -58,9 +65,11 @@ pub enum Reason {
     Unschedulable,
     PodFailing,
     PodsMissing,
+    HostsTainted,
     RolloutStalled,
     HostsDown,
     ObjectStoreFailing,
+    VotersShareMachine,
     NoQuorum,
 }
 
@@ -80,6 +89,18 @@ impl Reason {
 impl Status {
     pub fn condition(&self, name: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.type_ == name)
+    }
+
+    /// Whether the cache is getting ready by itself, and so is worth another look soon.
+    pub fn is_on_the_move(&self) -> bool {
+        self.condition("Ready").is_some_and(|ready| match ready.reason.as_str() {
+            "Starting" | "RollingOut" => true,
+            reason => reason == "NoQuorum" && !self.is("Degraded") && !self.is_paused(),
+        })
+    }
+
+    fn is_paused(&self) -> bool {
+        self.condition("Quorum").is_some_and(|quorum| quorum.reason == "Paused")
     }
 
     pub fn is(&self, name: &str) -> bool {

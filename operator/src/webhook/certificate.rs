@@ -23,31 +23,43 @@ use crate::settings::Settings;
 
 const CHECK_EVERY: Duration = Duration::from_secs(5);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
-const KIND: Kind = Kind::MutatingWebhookConfiguration;
 
-/// The webhook's configuration, which comes with the installation.
-pub struct Configuration(Object);
+/// A webhook's configuration, which comes with the installation.
+pub struct Configuration {
+    kind: Kind,
+    object: Object,
+}
 
 impl Configuration {
+    /// The configuration of the pods' webhook, which every version's installation has.
     pub async fn fetch(kubernetes: &Kubernetes, settings: &Settings) -> Result<Configuration> {
-        let place = KIND.at("", &settings.name);
-        let found = kubernetes.get(&place).await?;
-        found.map(Configuration).with_context(|| format!("{place} does not exist"))
+        Configuration::of_kind(Kind::MutatingWebhookConfiguration, kubernetes, &settings.name).await
     }
 
-    /// Has an object deleted when the installation is.
+    async fn of_kind(kind: Kind, kubernetes: &Kubernetes, name: &str) -> Result<Configuration> {
+        let place = kind.at("", name);
+        let found = kubernetes.get(&place).await?;
+        Ok(Configuration {
+            kind,
+            object: found.with_context(|| format!("{place} does not exist"))?,
+        })
+    }
+
+    /// Makes this configuration an object's owner, so that the object is deleted with the
+    /// installation.
     pub fn adopt(&self, manifest: &mut Manifest) {
-        let owner = build::owner(KIND, &self.0.name_any(), &self.0.uid().unwrap_or_default());
+        let Configuration { kind, object } = self;
+        let owner = build::owner(*kind, &object.name_any(), &object.uid().unwrap_or_default());
         manifest.object.owner_references_mut().push(owner);
     }
 
     async fn trust(&self, kubernetes: &Kubernetes, authorities: &str) -> Result<()> {
-        let mut webhooks = items(&self.0.data["webhooks"]).to_vec();
+        let mut webhooks = items(&self.object.data["webhooks"]).to_vec();
         for webhook in &mut webhooks {
             webhook["clientConfig"]["caBundle"] = json!(ByteString(authorities.into()));
         }
-        if webhooks != items(&self.0.data["webhooks"]) {
-            kubernetes.amend(KIND, &self.0, json!({"webhooks": webhooks})).await?;
+        if webhooks != items(&self.object.data["webhooks"]) {
+            kubernetes.amend(self.kind, &self.object, json!({"webhooks": webhooks})).await?;
         }
         Ok(())
     }
@@ -81,6 +93,15 @@ async fn renew(Operator { kubernetes, settings, .. }: &Operator) -> Result<Serve
     configuration.adopt(&mut secret);
     swap(kubernetes, secret, seen.as_ref()).await?;
     configuration.trust(kubernetes, &trust.authorities).await?;
+    // A refused rollback leaves RBAC rules that deny access to the validating configuration. The
+    // pods' webhook must go on working, so a failure here is only logged.
+    let guard = async {
+        let guard = Configuration::of_kind(Kind::ValidatingWebhookConfiguration, kubernetes, name);
+        guard.await?.trust(kubernetes, &trust.authorities).await
+    };
+    if let Err(error) = guard.await {
+        tracing::warn!("the certificate of the guard against downgrades: {error:#}");
+    }
     Ok(ServerConfig::builder_with_provider(tls::provider())
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()

@@ -3,9 +3,9 @@
 use serde_json::json;
 use tpucache_operator::build::{self, Manifest, data, network, workloads};
 use tpucache_operator::cache::Cache;
-use tpucache_operator::decide::credentials::{Tokens, Trust};
+use tpucache_operator::decide::credentials::Trust;
+use tpucache_operator::decide::tokens::Tokens;
 use tpucache_operator::observe::secret_data;
-use tpucache_operator::resource::Access;
 use tpucache_operator::settings::Settings;
 
 use crate::scene::{Scene, cache, labels, settings};
@@ -25,7 +25,12 @@ fn credentials() -> (Trust, Tokens) {
         certificate: "certificate".into(),
         key: "key".into(),
     };
-    (trust, Tokens { write: "write\nold".into(), read: "read".into() })
+    let tokens = json!({
+        "own": {"Write": "write\nold", "Read": "read"},
+        "namespaces": {"web": ["Read", "web's"]},
+        "spares": {"Write": ["spare"], "Read": []},
+    });
+    (trust, serde_json::from_value(tokens).unwrap())
 }
 
 fn shaped_by_the_spec(cache: &Cache, settings: &Settings, secret: Option<&str>) -> Vec<Manifest> {
@@ -45,7 +50,7 @@ fn an_empty_spec() {
     let mut manifests = shaped_by_the_spec(cache, &settings(), None);
     manifests.extend([
         network::peers_service(cache),
-        workloads::disruption_budget(cache),
+        workloads::disruption_budget(cache, true),
         data::domains(cache, machines),
         data::authority_secret(cache, trust, tokens),
         data::nodes_secret(cache, trust, tokens),
@@ -81,15 +86,10 @@ fn a_spec_that_sets_everything() {
 
 #[test]
 fn a_workers_secret_holds_one_token_and_no_key() {
-    let (trust, tokens) = credentials();
-    for (access, token) in [(Access::Read, "read"), (Access::Write, "write")] {
-        let secret = data::worker_secret(&cache(json!({})), &trust, &tokens, "web", access);
-        assert_eq!(secret.place.to_string(), "Secret web/tpucache.ml.c");
-        assert_eq!(
-            secret_data(Some(&secret.object)),
-            labels(&[("ca.crt", "ca"), ("token", token)])
-        );
-    }
+    let (trust, _) = credentials();
+    let secret = data::worker_secret(&cache(json!({})), &trust, "web", "web's");
+    assert_eq!(secret.place.to_string(), "Secret web/tpucache.ml.c");
+    assert_eq!(secret_data(Some(&secret.object)), labels(&[("ca.crt", "ca"), ("token", "web's")]));
 }
 
 #[test]

@@ -1,9 +1,8 @@
-//! Certificates and tokens are kept while sound, and replaced without a gap in trust.
+//! Certificates are kept while sound, and replaced without a gap in trust.
 
 use std::time::{Duration, SystemTime};
 
-use tpucache_operator::decide::credentials::{Data, Tokens, Trust};
-use tpucache_operator::resource::Access;
+use tpucache_operator::decide::credentials::{Data, Trust};
 
 use crate::scene::labels as data;
 
@@ -70,19 +69,4 @@ fn a_key_that_does_not_fit_its_certificate_is_replaced() {
     renew(&wrong_key, now).verify(now).unwrap();
     let wrong_ca_key = Trust { authority_key: other.authority_key, ..trust };
     renew(&renew(&wrong_ca_key, now), now + DAY * 300).verify(now + DAY * 400).unwrap();
-}
-
-#[test]
-fn tokens_come_from_the_authority_and_else_from_the_nodes() {
-    let nodes = data(&[("token", "edited"), ("read-token", "r")]);
-    let tokens = Tokens::renew(&data(&[("token", "new\nold\n")]), &nodes);
-    assert_eq!(tokens.keys(), [("token", "new\nold\n"), ("read-token", "r")]);
-    assert_eq!((tokens.current(Access::Write), tokens.current(Access::Read)), ("new", "r"));
-}
-
-#[test]
-fn a_token_that_is_empty_or_would_let_readers_write_is_replaced() {
-    let tokens = Tokens::renew(&data(&[("token", "w\nr"), ("read-token", "r")]), &Data::new());
-    assert_eq!(tokens.read.len(), 64);
-    assert_eq!(Tokens::renew(&data(&[("token", "\n")]), &Data::new()).write.len(), 64);
 }

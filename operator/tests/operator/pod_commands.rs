@@ -1,12 +1,11 @@
-//! The subcommands that run in pods. Handing a folder over needs root.
+//! The subcommands that run in pods. Handing a folder over needs root, so `tests/e2e` checks that.
 
 use std::fs::{self, File};
-use std::os::unix::fs::MetadataExt;
 use std::sync::mpsc;
 use std::time::Duration;
 
 use clap::{Args, Command, FromArgMatches};
-use tpucache_operator::pod_commands::{StartNode, clean_host, copy_folder, prepare_host};
+use tpucache_operator::pod_commands::{StartNode, clean_host, copy_folder, make_node_folders};
 
 fn serve_arguments(ip: &str, domains: &str) -> String {
     let matches = StartNode::augment_args(Command::new("start-node")).get_matches_from([
@@ -38,12 +37,11 @@ fn preparing_a_host_keeps_this_caches_data_and_deletes_its_predecessors() {
     for folder in ["earlier/host/blobs", "UID/c-stable-0/blobs"] {
         fs::create_dir_all(host.path().join(folder)).unwrap();
     }
-    prepare_host(host.path(), "UID", "host").unwrap();
+    let made = make_node_folders(host.path(), "UID", "host").unwrap();
     assert!(!host.path().join("earlier").exists());
     assert!(host.path().join("UID/c-stable-0/blobs").exists());
-    for folder in ["UID/host", "socket"] {
-        assert_eq!(host.path().join(folder).metadata().unwrap().uid(), 65532);
-    }
+    assert_eq!(made, ["UID/host", "socket"].map(|folder| host.path().join(folder)));
+    assert!(made.iter().all(|folder| folder.is_dir()));
 }
 
 #[test]

@@ -181,3 +181,22 @@ fn a_stable_voter_goes_with_its_machine_unless_it_has_a_claim() {
         awaiting(&["c-stable-0", "c-stable-1", "c-stable-2"])
     );
 }
+
+#[test]
+fn the_ledger_keeps_the_protocol_until_a_new_epoch_reports_its_own() {
+    let (mut scene, _) = hosts_alone();
+    let led = |scene: &Scene, protocol, old: Option<&Ledger>| {
+        let verdict = judge(scene, &scene.led_at(protocol, None), old, LONG);
+        let Verdict::Led(ledger) = verdict else { panic!("not led") };
+        ledger
+    };
+    let committed = led(&scene, 3, Some(&led(&scene, 2, None)));
+    assert_eq!(committed.protocol, Some(3));
+    assert_eq!(led(&scene, 2, Some(&committed)), committed, "from a node that lags");
+
+    scene.delete_machines(&["a1", "a2"]);
+    let verdict = judge(&scene, &census([scene.survivor("b1", 100)]), Some(&committed), LONG);
+    let begun = assert_begins(&verdict, 2, "b1");
+    assert_eq!(begun.protocol, Some(3));
+    assert_eq!(led(&scene, 2, Some(&Ledger { epoch: EPOCH, ..begun })).protocol, Some(2));
+}

@@ -58,6 +58,17 @@ fn the_next_pod_waits_until_the_last_has_stopped_returned_and_joined() {
 }
 
 #[test]
+fn a_second_change_during_a_rollout_stops_no_other_node_while_one_is_still_starting() {
+    let starting = |spec| {
+        let mut scene = outdated(spec, &["a1", "a2"]);
+        (scene.pod("a2").ready, scene.node("a2").up) = (false, false);
+        scene
+    };
+    assert_eq!(replaced(&starting(json!({}))), ["a2"]);
+    assert_waits(&starting(json!({"hosts": {"storage": "EmptyDir"}})), "a2 to join");
+}
+
+#[test]
 fn nothing_goes_while_a_voter_lags_or_is_away_or_none_leads() {
     let mut scene = outdated(json!({}), &["a1"]);
     scene.node("c-stable-1").caught_up = false;
@@ -137,7 +148,7 @@ fn one_full_host_does_not_hold_up_the_rest_but_two_do() {
 #[test]
 fn a_mirror_whose_host_is_down_is_passed_over() {
     let mut scene = outdated(json!({}), &["a1", "a2"]);
-    (scene.machine("a1").up, scene.node("a1").up, scene.workloads[0].desired) = (false, false, 1);
+    (scene.machine("a1").up, scene.node("a1").up) = (false, false);
     assert_eq!(replaced(&scene), ["a2"]);
 }
 

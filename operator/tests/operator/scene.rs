@@ -29,6 +29,8 @@ pub fn settings() -> Settings {
         image_pull_policy: "IfNotPresent".into(),
         image_pull_secrets: vec![String::new()],
         namespace: "system".into(),
+        trusted_namespaces: vec!["platform".into()],
+        namespaces: Vec::new(),
         name: "tpucache-operator".into(),
     }
 }
@@ -57,7 +59,7 @@ impl Scene {
         let stable = cache.spec.stable_nodes.replicas as usize;
         let mut scene = Scene {
             cache,
-            machines: vec![Host { name: "cpu".into(), labels: BTreeMap::new(), up: true }],
+            machines: vec![ordinary("cpu")],
             pods: Vec::new(),
             nodes: Vec::new(),
             workloads: [hosts.len(), stable].map(|desired| Workload { desired, observed: true }),
@@ -68,12 +70,24 @@ impl Scene {
         for &host in hosts {
             let pool = ("cloud.google.com/gke-nodepool", &host[..1]);
             let labels = labels(&[(label::TPU_HOST, "v5e"), pool]);
-            scene.machines.push(Host { name: host.into(), labels, up: true });
+            scene.machines.push(Host { name: host.into(), labels, taints: Vec::new(), up: true });
             scene.add(host, host, &host[..1], Component::Host);
         }
         let voters = if scene.nodes.len() < 3 { 1 } else { 3 };
         for (place, node) in scene.nodes.iter_mut().take(voters).enumerate() {
             node.set_role(if place == 0 { Role::Leader } else { Role::Voter });
+        }
+        scene
+    }
+
+    /// The same, with a machine for each stable node.
+    pub fn spread(spec: Value, hosts: &[&str]) -> Scene {
+        let mut scene = Scene::new(spec, hosts);
+        for ordinal in 1..scene.cache.spec.stable_nodes.replicas {
+            let (name, machine) = (format!("c-stable-{ordinal}"), format!("cpu{ordinal}"));
+            scene.machines.push(ordinary(&machine));
+            scene.pod(&name).host = Some(machine.clone());
+            scene.node(&name).failure_domain = machine;
         }
         scene
     }
@@ -119,7 +133,7 @@ impl Scene {
         self.machines.iter_mut().find(|machine| machine.name == name).unwrap()
     }
 
-    /// Their pods linger and the DaemonSet still counts them, as happens for a minute.
+    /// Their pods linger, as happens for a minute.
     pub fn delete_machines(&mut self, names: &[&str]) {
         self.machines.retain(|machine| !names.contains(&machine.name.as_str()));
     }
@@ -140,8 +154,14 @@ impl Scene {
 
     /// What the leader answers.
     pub fn led(&self) -> Census {
+        self.led_at(3, None)
+    }
+
+    /// What the leader answers at this protocol, perhaps during an upgrade's trial.
+    pub fn led_at(&self, protocol: u32, commits_upgrade_in_ms: Option<u64>) -> Census {
         let leader = self.nodes.iter().find(|node| node.role() == Role::Leader).unwrap();
-        census([StatusResponse { nodes: self.nodes.clone(), ..self.survivor(&leader.name, 100) }])
+        let (nodes, rest) = (self.nodes.clone(), self.survivor(&leader.name, 100));
+        census([StatusResponse { nodes, protocol, commits_upgrade_in_ms, ..rest }])
     }
 
     /// What a node answers that has its data and no leader.
@@ -154,6 +174,10 @@ impl Scene {
         let epoch = Some(EPOCH.into());
         StatusResponse { id, epoch, nodes, applied, entries: 5, ..StatusResponse::default() }
     }
+}
+
+fn ordinary(name: &str) -> Host {
+    Host { name: name.into(), labels: BTreeMap::new(), taints: Vec::new(), up: true }
 }
 
 /// What a node answers that has never been in a cluster.

@@ -77,13 +77,17 @@ spec:
         - name: TPUCACHE_TLS_DIR
           value: /var/run/tpucache/secret
         - name: TPUCACHE_TOKEN_FILE
-          value: /var/run/tpucache/secret/token
+          value: /var/run/tpucache/secret/tokens
         - name: TPUCACHE_READ_TOKEN_FILE
-          value: /var/run/tpucache/secret/read-token
+          value: /var/run/tpucache/secret/read-tokens
+        - name: TPUCACHE_TEAMS_FILE
+          value: /var/run/tpucache/secret/teams.yaml
         - name: TMPDIR
           value: /data/UID/host
         - name: TPUCACHE_ADDR
           value: unix:///var/run/tpucache/socket/tpucache.sock
+        - name: TPUCACHE_KEEP_FREE
+          value: 20%
         image: tpucache:1
         imagePullPolicy: IfNotPresent
         lifecycle:
@@ -195,6 +199,8 @@ spec:
       tolerations:
       - key: google.com/tpu
         operator: Exists
+      - effect: NoSchedule
+        operator: Exists
       volumes:
       - hostPath:
           path: /var/lib/tpucache/ml.c
@@ -303,13 +309,17 @@ spec:
         - name: TPUCACHE_TLS_DIR
           value: /var/run/tpucache/secret
         - name: TPUCACHE_TOKEN_FILE
-          value: /var/run/tpucache/secret/token
+          value: /var/run/tpucache/secret/tokens
         - name: TPUCACHE_READ_TOKEN_FILE
-          value: /var/run/tpucache/secret/read-token
+          value: /var/run/tpucache/secret/read-tokens
+        - name: TPUCACHE_TEAMS_FILE
+          value: /var/run/tpucache/secret/teams.yaml
         - name: TMPDIR
           value: /data/UID/$(POD)
         - name: TPUCACHE_ADDR
           value: unix:///var/run/tpucache/socket/tpucache.sock
+        - name: TPUCACHE_KEEP_FREE
+          value: 20%
         image: tpucache:1
         imagePullPolicy: IfNotPresent
         lifecycle:
@@ -625,6 +635,7 @@ data:
   read-token: cmVhZA==
   replace-at: MjAzMC0wMS0wMVQwMDowMDowMFo=
   token: d3JpdGUKb2xk
+  tokens.json: eyJtZW1iZXJzIjp7fSwibmFtZXNwYWNlcyI6eyJ3ZWIiOlsiUmVhZCIsIndlYidzIl19LCJvd24iOnsiUmVhZCI6InJlYWQiLCJXcml0ZSI6IndyaXRlXG5vbGQifSwic2hhcmVkIjpudWxsLCJzcGFyZXMiOnsiUmVhZCI6W10sIldyaXRlIjpbInNwYXJlIl19fQ==
 ---
 apiVersion: v1
 kind: Secret
@@ -646,9 +657,13 @@ metadata:
 data:
   ca.crt: Y2E=
   read-token: cmVhZA==
+  read-tokens: cmVhZAp3ZWIncw==
+  teams.yaml: ewogICJhZG1pbnMiOiB7CiAgICAicmVhZFRva2VucyI6IFsKICAgICAgInJlYWQiCiAgICBdLAogICAgInRva2VucyI6IFsKICAgICAgIndyaXRlIiwKICAgICAgIm9sZCIKICAgIF0KICB9LAogICJ0ZWFtcyI6IHt9Cn0=
   tls.crt: Y2VydGlmaWNhdGU=
   tls.key: a2V5
   token: d3JpdGUKb2xk
+  tokens: d3JpdGUKb2xkCnNwYXJl
+  tokens.json: eyJtZW1iZXJzIjp7fSwibmFtZXNwYWNlcyI6eyJ3ZWIiOlsiUmVhZCIsIndlYidzIl19LCJvd24iOnsiUmVhZCI6InJlYWQiLCJXcml0ZSI6IndyaXRlXG5vbGQifSwic2hhcmVkIjpudWxsLCJzcGFyZXMiOnsiUmVhZCI6W10sIldyaXRlIjpbInNwYXJlIl19fQ==
 ---
 apiVersion: v1
 kind: Pod

@@ -72,13 +72,17 @@ spec:
         - name: TPUCACHE_TLS_DIR
           value: /var/run/tpucache/secret
         - name: TPUCACHE_TOKEN_FILE
-          value: /var/run/tpucache/secret/token
+          value: /var/run/tpucache/secret/tokens
         - name: TPUCACHE_READ_TOKEN_FILE
-          value: /var/run/tpucache/secret/read-token
+          value: /var/run/tpucache/secret/read-tokens
+        - name: TPUCACHE_TEAMS_FILE
+          value: /var/run/tpucache/secret/teams.yaml
         - name: TMPDIR
           value: /data/UID/host
         - name: TPUCACHE_ADDR
           value: unix:///var/run/tpucache/socket/tpucache.sock
+        - name: TPUCACHE_KEEP_FREE
+          value: 20%
         - name: TPUCACHE_OBJECT_STORE
           value: s3://b/$$(HOST)
         - name: TENSORFLOW_PORT
@@ -166,6 +170,8 @@ spec:
       - key: spot
         operator: Exists
       - key: google.com/tpu
+        operator: Exists
+      - effect: NoSchedule
         operator: Exists
       volumes:
       - emptyDir: {}
@@ -273,9 +279,11 @@ spec:
         - name: TPUCACHE_TLS_DIR
           value: /var/run/tpucache/secret
         - name: TPUCACHE_TOKEN_FILE
-          value: /var/run/tpucache/secret/token
+          value: /var/run/tpucache/secret/tokens
         - name: TPUCACHE_READ_TOKEN_FILE
-          value: /var/run/tpucache/secret/read-token
+          value: /var/run/tpucache/secret/read-tokens
+        - name: TPUCACHE_TEAMS_FILE
+          value: /var/run/tpucache/secret/teams.yaml
         - name: TMPDIR
           value: /data/UID/$(POD)
         - name: TPUCACHE_ADDR
@@ -368,7 +376,9 @@ spec:
   updateStrategy:
     type: OnDelete
   volumeClaimTemplates:
-  - metadata:
+  - apiVersion: v1
+    kind: PersistentVolumeClaim
+    metadata:
       name: data
     spec:
       accessModes:

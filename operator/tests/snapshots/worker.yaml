@@ -1,8 +1,10 @@
 metadata:
   annotations:
+    cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: tpucache-socket,tpucache-package
     tpucache.dev/injected: c.ml
   labels:
     tpucache.dev/cache: c
+    tpucache.dev/worker-of: UID
   name: p
 spec:
   containers:
@@ -39,13 +41,7 @@ spec:
     image: tpucache:1
     imagePullPolicy: IfNotPresent
     name: tpucache-package
-    resources:
-      limits:
-        cpu: '1'
-        memory: 128Mi
-      requests:
-        cpu: 10m
-        memory: 32Mi
+    resources: {}
     securityContext:
       allowPrivilegeEscalation: false
       capabilities:

@@ -1,10 +1,14 @@
 """The JAX plugin. With TPUCACHE_ADDR set it turns itself on, and a program needs none of this."""
 
-# First of all: the import hook answers by loading the modules below, so none may be half done.
+# JAX comes first: importing it makes the hook load the modules below, so none may be half loaded.
 import jax  # noqa: F401
 
 from ._agreement import agree_on
-from ._plugin import install
+from ._gate import NotCached
+from ._plugin import install, stats
+from ._remembering import remember, start_if_asked
 from ._sharing import compile_all
 
-__all__ = ["agree_on", "compile_all", "install"]
+__all__ = ["NotCached", "agree_on", "compile_all", "install", "remember", "stats"]
+
+start_if_asked()

@@ -13,8 +13,9 @@ from jax.stages import Lowered
 
 from .._errors import Disagreement
 from . import _internals, _settings
-from ._journal import warn_once
-from ._plugin import installed_store
+from ._key_parts import setting_in_public
+from ._log import warn_once
+from ._plugin import installed
 
 # The settings of JAX's that reach XLA as options, and so leave no mark on the program.
 _COMPILER_SETTINGS = (
@@ -48,13 +49,13 @@ def agree_on(
     size = jax.process_count() if size is None else size
     if _settings.disabled() or (rank, size) == (0, 1):
         return
-    if not (store := installed_store()):
+    if not (plugin := installed()):
         warn_once("agree_on", "agree_on checks nothing, since the plugin is off: set TPUCACHE_ADDR")
         return
     job = name or _internals.job_id() or os.environ.get("TPUCACHE_JOB", "")
     value = json.dumps(_describe(lowered)).encode()
     try:
-        store.agree(f"jax/agree_on/{job}", rank, size, value, timeout, warn_after)
+        plugin.cache.store.agree(f"jax/agree_on/{job}", rank, size, value, timeout, warn_after)
     except Disagreement as disagreement:
         disagreement.args = (_explain(disagreement.ranks_by_value),)
         raise
@@ -67,14 +68,15 @@ def _describe(lowered: Lowered) -> dict[str, str]:
     signature = f"{_internals.module_name(module)}({textwrap.shorten(shapes, 200)})"
     settings = {name: jax.config.values.get(name) for name in _COMPILER_SETTINGS}
     options = sorted((settings | _internals.compiler_options(lowered)).items())
+    given = [f"{key}={value}" for key, value in options if value is not None]
     devices = _internals.device_list(lowered)
     # A program for a process's own devices is rightly on other ones in each process.
     shared = devices is not None and not devices.is_fully_addressable
     backend = (devices or jax.devices())[0].client
     return {
         "program": f"{signature} with digest {_internals.module_digest(module)[:16]}",
-        "flags": " ".join(_internals.hashed_xla_flags()),
-        "options": " ".join(f"{key}={value}" for key, value in options if value is not None),
+        "flags": " ".join(map(setting_in_public, _internals.hashed_xla_flags())),
+        "options": " ".join(setting_in_public(f"--{it}").removeprefix("--") for it in given),
         "devices": _ranges(device.id for device in devices) if shared else "local ones",
         "versions": f"jax={jax.__version__} jaxlib={jaxlib.version.__version__} "
         f"platform={'_'.join(backend.platform_version.split())}",

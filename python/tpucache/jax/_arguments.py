@@ -4,7 +4,10 @@ import re
 from typing import Any
 
 _ELEMENTS = {"i1": "bool", "complex<f32>": "c64", "complex<f64>": "c128"}
+# An array that `device_put` or a restore has committed to its devices, and that is not split.
+_PLACED = "placed on a device"
 _DONATED = ("jax.buffer_donor", "tf.aliasing_output")
+_SETTINGS = {"mhlo.memory_kind": "in memory", "mhlo.layout_mode": "with layout"}
 
 
 def argument_types(module: Any) -> list[str]:
@@ -14,7 +17,7 @@ def argument_types(module: Any) -> list[str]:
     inputs = main["function_type"].value.inputs
     attributes = main["arg_attrs"] if "arg_attrs" in main else [()] * len(inputs)
     return [
-        " ".join(filter(None, (_shape(str(given)), _sharding(its, symbols), _donation(its))))
+        " ".join(filter(None, (_shape(str(given)), _sharding(its, symbols), _rest(its))))
         for given, its in zip(inputs, attributes, strict=True)
     ]
 
@@ -28,13 +31,15 @@ def _shape(tensor: str) -> str:
 
 def _sharding(attributes: Any, symbols: dict[str, Any]) -> str:
     if "mhlo.sharding" in attributes:
-        return f"sharded {attributes['mhlo.sharding'].value}"
+        text = attributes["mhlo.sharding"].value
+        return _PLACED if text == "{replicated}" else f"sharded {text}"
     text = str(attributes["sdy.sharding"]) if "sdy.sharding" in attributes else ""
     if not (match := re.fullmatch(r'#sdy.sharding<@(\w+), (.*".*)>', text)):
-        return ""
+        return _PLACED if text else ""
     sizes = dict(re.findall(r'"([^"]*)"=(\d+)', str(symbols[match[1]]["mesh"])))
     return "sharded " + re.sub(r'"([^"]*)"', lambda axis: f"{axis[1]}:{sizes[axis[1]]}", match[2])
 
 
-def _donation(attributes: Any) -> str:
-    return "donated" if any(name in attributes for name in _DONATED) else ""
+def _rest(attributes: Any) -> str:
+    words = [f"{text} {attributes[it].value}" for it, text in _SETTINGS.items() if it in attributes]
+    return " ".join(words + ["donated"] * any(name in attributes for name in _DONATED))

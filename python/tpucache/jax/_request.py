@@ -1,207 +1,208 @@
-"""One program's way through the cache: find it, wait for it, or compile it."""
+"""One program's way through the cache: find it or compile it, in step with the other ranks."""
 
 import contextlib
 import time
 from collections.abc import Iterator
 
-from .._native import Declined, Found, Lease
-from . import _directory, _settings
-from ._entry import NewEntry
-from ._internals import Executable, Program
-from ._journal import Journal, Outcome, warn
+from . import _exclusions, _gate, _internals, _ranks, _settings
+from ._cache import Cache
+from ._cache_writer import CacheWriter
+from ._internals import Executable, Program, cache_object, reporting
 from ._keys import Keys
-from ._miss import Miss
+from ._miss import OUT_OF_REACH, Miss
+from ._search import IN_DIRECTORY, Hit, Search
 from ._settings import Mode
-from ._sharing import Turns
-from ._store import Store, compile_seconds
+from ._store import short_key
 from ._trivial import looks_trivial
 from ._wait import Postponed, Wait, resumed_wait
-
-Hit = tuple[Executable, float]
-
-_GPU_PLATFORMS = ("gpu", "cuda", "rocm")
-_OUT_OF_REACH = "the cache is out of reach"
 
 
 class Request:
     """JAX calls `look_up`, then `compile` if that found nothing, and `close` in any case."""
 
-    def __init__(self, program: Program, store: Store, turns: Turns, journal: Journal) -> None:
+    def __init__(self, program: Program, cache: Cache) -> None:
         self._program = program
-        self._store = store
-        self._turns = turns
-        self._journal = journal
+        self._cache = cache
+        self._run = cache.run
+        self._run.meet(program.backend)
+        self._began = time.monotonic(), self._run.stopwatch.own_share()
         self._wait = resumed_wait.get() or Wait()
         self._started = self._wait.began or time.monotonic()
-        self._mode = _settings.mode()
         self._keys = Keys(program)
-        self._key = self._keys.own
+        self._excluded = _exclusions.why_not_cached(program, self._keys.flags)
+        if not program.storable:
+            self._excluded = "this JAX cannot cache a program with host callbacks"
         self._trivial = not resumed_wait.get() and looks_trivial(program)
-        self._held = contextlib.ExitStack()  # The lease and the turn.
-        self._miss = Miss(program, self._keys, store)
-        self._entry = NewEntry(program, self._keys, store, self._miss)
+        self._vote = _ranks.vote_on(program, self._keys.own)
+        self._miss = Miss(program, self._keys, cache.store)
+        self._search = Search(program, self._keys, cache, self._miss, self._wait)
+        # Whether the program was found, and is compiled only because another rank must.
+        self._outvoted = False
 
     def close(self) -> None:
-        self._held.close()
+        self._search.close()
 
-    def look_up(self) -> Hit | None:
-        if reason := self._why_not_read():
-            self._miss.cause = reason
-            if self._mode is Mode.REFRESH and (old := self._store.find(self._key)):
-                self._entry.replaces = old.uid
-            return None
-        if self._trivial:
-            # It is hardly ever there, so it is worth neither a lease nor the leader's word.
-            seen = self._store.glance(self._keys.all, self._keys.note_of_imports)
-            listed, imports = seen or (False, [])
-            if not listed:
-                return self._look_elsewhere(self._keys.imported(imports))
-        if self._trivial or self._mode is Mode.READ_ONLY:
-            found = self._store.find(self._key)
-            return (found and self._load_entry(found)) or self._look_elsewhere(self._other_keys())
+    def look_up(self) -> tuple[Executable, float] | None:
+        with self._against_on_error():
+            if reason := self._why_not_read():
+                self._miss.cause = reason
+                return None
+            if not (hit := self._search.run(trivial=self._trivial, vote=self._vote)):
+                return None
+            self.close()
+            if not self._all_load(hit.compile_seconds):
+                self._outvoted = True
+                self._miss.cause = "another rank had to compile it"
+                return None
+        self._record(hit)
+        self._tell_listeners(hit.executable)
+        return hit.executable, hit.compile_seconds
 
-        why_not_wait = self._why_not_wait()
-        answer = self._claim() if why_not_wait else self._claim_in_turn()
-        busy = isinstance(answer, Declined) and answer.reason == "busy"
-        if busy and not why_not_wait and not self._wait.spell_seconds:
-            raise Postponed
-        if hit := self._accept(answer):
-            return hit
-        if not self._wait.began and (hit := self._look_elsewhere(self._other_keys())):
-            return hit
-        if busy and why_not_wait:
-            self._miss.cause += f"; {why_not_wait}"
-        elif busy:
-            return self._accept(self._wait_for_holder())
-        return None
+    def compile(self) -> Executable:
+        with self._run.stopwatch.timing("compiling"):
+            executable = self._compile()
+        self._run.compiled(self._program.name)
+        self._tell_listeners(executable)
+        return executable
+
+    def _tell_listeners(self, executable: Executable) -> None:
+        for listener in self._cache.listeners if not self._excluded else ():
+            listener(executable, self._program, self._keys.own)
+
+    def _compile(self) -> Executable:
+        # Only a CPU rank can compile for the others, since GPU ranks compile together.
+        for_others = self._vote and self._search.lease and self._program.platform == "cpu"
+        if self._vote and for_others:
+            self._vote.announce_compile()
+        elif self._vote:
+            self._vote.against()
+        if not self._cache.store.answers:
+            self._miss.cause = self._miss.cause or OUT_OF_REACH
+        with self._against_on_error():
+            _gate.check(self._program.name, lambda: self._miss.conclude(None, explain=True))
+            if not self._trivial and self._cache.store.has_a_node:
+                self._miss.announce()
+            started = time.monotonic()
+            fresh = self._program.compile()
+            seconds = time.monotonic() - started
+            awaited = self._cache.store.is_awaited(self._search.lease)
+            stored = self._keep(fresh, seconds, awaited)
+            if stored or self._outvoted:
+                self._run.used(short_key(self._keys.own), compiled=True)
+            self.close()  # Releases the lease now, so that waiters are not held up by the rest.
+            self._tell_jax(fresh, seconds)
+            log = self._cache.log
+            why = self._miss.conclude(seconds, explain=log.would_log(seconds))
+            # Only XLA's time is logged. A long wait or a hung node has had its own warning.
+            log.record(self._program.name, "compiled", seconds, why)
+            if for_others and stored and (loaded := self._reload(stored, seconds)):
+                return loaded
+        return self._in_step(fresh, self._vote, seconds if awaited else 0) if self._vote else fresh
+
+    def _in_step(self, fresh: Executable, vote: _ranks.Vote, wait_seconds: float) -> Executable:
+        if vote.against() or self._program.platform != "cpu":
+            with self._run.stopwatch.timing("waiting"):
+                vote.compiled(wait_seconds)
+            return fresh
+        # All have loaded this program before, and the others do so again.
+        serialized = fresh.serialize()
+        _internals.note_source(loaded := self._program.load(serialized), lambda: serialized)
+        return loaded
 
     def _why_not_read(self) -> str | None:
-        if not self._program.storable:
-            return "this JAX cannot cache a program with host callbacks"
-        if self._mode is Mode.REFRESH:
+        if self._excluded:
+            return self._excluded
+        if _settings.mode() is Mode.REFRESH:
             return "TPUCACHE_MODE=refresh"
         if not self._program.loadable:
             return "a client without devices cannot load"
-        if self._program.asks_for_a_dump or _settings.flags_ask_for_a_dump():
-            return "--xla_dump_to is set"
-        if _settings.jax_flag("jax_compilation_cache_check_contents"):
+        if _settings.checks_contents():
             return "jax_compilation_cache_check_contents is set"
         return None
 
-    def _why_not_wait(self) -> str | None:
-        if self._program.backend.platform in _GPU_PLATFORMS:
-            # Sharded autotuning: the holder's compile would wait for this rank's.
-            return "GPU ranks compile together"
-        if self._program.inside_a_compile:
-            return "this thread is inside another compile"
-        return None
+    def _keep(self, fresh: Executable, seconds: float, awaited: bool) -> bytes | None:
+        if self._excluded:
+            self._miss.threshold = 0  # However quick it was, that is not why it misses.
+        if self._excluded or self._outvoted:
+            return None
+        replaces = self._search.broken
+        if _settings.mode() is Mode.REFRESH:
+            self._cache.pack_reader(self._program.backend).discard(self._keys.own)
+            replaces = old.uid if (old := self._cache.store.find(self._keys.own)) else None
+        writer = CacheWriter(self._program, self._keys, self._cache, self._miss)
+        needed = awaited or replaces is not None
+        return writer.write(fresh, seconds, needed=needed, replaces=replaces)
 
-    def _claim(self) -> Found | Lease | Declined | None:
-        answer = self._store.claim(self._key)
-        if isinstance(answer, Lease):
-            self._held.enter_context(answer)
-        return answer
+    def _tell_jax(self, fresh: Executable, seconds: float) -> None:
+        """Lets JAX write its directory and count the miss, or log why it does neither."""
+        under_threshold = seconds < _settings.min_compile_seconds()
+        counts = seconds >= self._miss.threshold or _settings.keeps_small_programs()
+        writes = self._cache.directory.usable and self._keys.of_files and not self._excluded
+        if writes or (under_threshold and not counts):
+            with cache_object.replaced_by(directory := _PutRecorder(self._cache.directory)):
+                self._program.write_as_jax_would(fresh, seconds)
+            counts &= not directory.was_written
+        if counts and self._program.storable:
+            reporting.count_miss()
 
-    def _claim_in_turn(self) -> Found | Lease | Declined | None:
-        if not self._turns.take(self._held, wait=False):
-            # A hit does not queue behind compiles.
-            if found := self._store.find(self._key):
-                return found
-            self._turns.take(self._held, wait=True)
-        answer = self._claim()
-        if not isinstance(answer, Lease):
-            self._held.close()
-        return answer
+    def _reload(self, serialized: bytes, seconds: float) -> Executable | None:
+        """Loads the program that this rank has just stored, if all other ranks load it too."""
+        store, key = self._cache.store, self._keys.own
+        if self._vote and self._vote.is_lost:
+            return None
+        try:
+            loaded = self._program.load(serialized)
+        except RuntimeError:
+            return None
+        _internals.note_source(loaded, lambda: store.read(key))
+        return loaded if self._all_load(seconds) else None
 
-    def _wait_for_holder(self) -> Found | Lease | Declined | None:
-        answer = self._wait.spell(self._store, self._key, self._program.name)
-        if isinstance(answer, Lease):
-            self._held.enter_context(answer)
-        return answer
-
-    def _accept(self, answer: Found | Lease | Declined | None) -> Hit | None:
-        """The executable, if the answer has one. Otherwise it may be the reason to compile."""
-        match answer:
-            case Found():
-                return self._load_entry(answer)
-            case Lease() if self._wait.holder:
-                self._miss.cause = f"took over from {self._wait.holder}"
-            case Declined(reason="read only"):
-                self._miss.not_stored = "the token may only read"
-            case Declined(reason="let go"):
-                holder = self._wait.holder or "another process"
-                self._miss.cause = f"{holder} stored nothing"
-            case Declined():
-                self._miss.cause = f"{answer.holder or 'another process'} is still at work on it"
-            case None:
-                self._miss.cause = _OUT_OF_REACH
-        return None
-
-    def _load_entry(self, found: Found) -> Hit | None:
-        with self._miss_if_unloadable(f"entry {found.uid}"):
-            hit = self._program.load(found.read(verify=True)), compile_seconds(found)
-            _directory.write_later(self._program, found)
-            if self._wait.holder:
-                return self._record(hit, "waited", f"for {self._wait.holder}")
-            return self._record(hit, "hit")
-        self._entry.replaces = found.uid
-        self._miss.cause = "its entry did not load"
-        return None
-
-    def _other_keys(self) -> list[str]:
-        """JAX's uncorrected keys, as an import leaves them."""
-        note = self._keys.note_of_imports
-        seen = self._store.glance([self._key], note) if note and self._store.answers else None
-        return self._keys.all[1:] + self._keys.imported(seen[1] if seen else [])
-
-    def _look_elsewhere(self, other_keys: list[str]) -> Hit | None:
-        """Under those keys, and in the user's directory."""
-        for key in other_keys:
-            if found := self._store.find(key):
-                with self._miss_if_unloadable(f"entry {found.uid}"):
-                    serialized = found.read(verify=True)
-                    hit = self._copy_in(serialized, compile_seconds(found), "under JAX's own key")
-                    _directory.write_later(self._program, found)
-                    return hit
-        for key in self._keys.all:
-            if file := _directory.read(self._program, key):
-                with self._miss_if_unloadable("its file in JAX's cache directory"):
-                    hit = self._copy_in(*file, "in JAX's cache directory")
-                    self._miss.cause = "found only in JAX's cache directory"
-                    self._miss.conclude(None, 0, explain=False)
-                    return hit
-        return None
-
-    def _copy_in(self, serialized: bytes, seconds: float, source: str) -> Hit:
-        hit = self._program.load(serialized), seconds
-        self._entry.put(serialized, seconds)
-        return self._record(hit, "hit", source)
+    def _all_load(self, compile_seconds: float) -> bool:
+        if not self._vote:
+            return True
+        with self._run.stopwatch.timing("waiting"):
+            verdict = self._vote.to_load(compile_seconds, self._wait.interval_seconds)
+        if verdict is None:
+            raise Postponed
+        return verdict
 
     @contextlib.contextmanager
-    def _miss_if_unloadable(self, source: str) -> Iterator[None]:
+    def _against_on_error(self) -> Iterator[None]:
         try:
             yield
-        except Exception as error:
-            warn(f"{self._program.name}: {source} does not load: {error}")
+        except Exception:
+            if self._vote:
+                self._vote.against()
+            raise
 
-    def _record(self, hit: Hit, outcome: Outcome, detail: str = "") -> Hit:
-        spent = time.monotonic() - self._started
-        self._journal.record(self._program.name, outcome, spent, detail, max(hit[1] - spent, 0))
-        return hit
+    def _record(self, hit: Hit) -> None:
+        spent, name = time.monotonic() - self._started, self._program.name
+        saved = max(hit.compile_seconds - spent, 0)
+        if self._wait.holder:
+            self._cache.log.record(name, "waited", spent, f"for {self._wait.holder}", saved)
+        else:
+            self._cache.log.record(name, "hit", spent, hit.place, saved)
+        if hit.key:
+            self._run.used(short_key(hit.key))
+        gained = 0 if hit.place == IN_DIRECTORY else hit.compile_seconds - spent
+        self._run.loaded(name, gained * self._part_of_wall_time())
 
-    def compile(self) -> Executable:
-        if not self._store.answers:
-            self._miss.cause = self._miss.cause or _OUT_OF_REACH
-        if not self._trivial:
-            self._miss.announce()
-        started = time.monotonic()
-        fresh = self._program.compile()
-        seconds = time.monotonic() - started
-        executable = self._entry.share(fresh, seconds)
-        self.close()  # The waiters need not sit through JAX's compression.
-        self._program.write_as_jax_would(fresh, seconds)
-        explain = self._journal.tells_of(seconds)
-        why = self._miss.conclude(seconds, self._entry.threshold, explain=explain)
-        # XLA's time alone: a long wait, or a node that hangs, has had its own warning.
-        self._journal.record(self._program.name, "compiled", seconds, why)
-        return executable
+    def _part_of_wall_time(self) -> float:
+        """Programs that load side by side would have been compiled side by side too."""
+        began, share = self._began
+        return (self._run.stopwatch.own_share() - share) / (time.monotonic() - began) or 1
+
+
+class _PutRecorder:
+    """A cache object that notes a put, which JAX has counted as a miss."""
+
+    def __init__(self, cache: cache_object.CacheObject) -> None:
+        self._cache = cache
+        self.was_written = False
+
+    def get(self, key: str) -> bytes | None:
+        return self._cache.get(key)
+
+    def put(self, key: str, content: bytes) -> None:
+        self.was_written = True
+        self._cache.put(key, content)

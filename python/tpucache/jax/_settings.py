@@ -1,6 +1,6 @@
 """What the environment and JAX's configuration ask of the plugin.
 
-All is read when it is needed, since programs change both after they have imported JAX.
+Each setting is read when it is needed, since programs change both after they have imported JAX.
 """
 
 import enum
@@ -8,13 +8,17 @@ import os
 
 import jax
 
-from ._journal import warn_once
+from ._log import warn_once
+
+_THRESHOLD = "jax_persistent_cache_min_compile_time_secs"
+_FIRST_THRESHOLD = getattr(jax.config, _THRESHOLD, None)
 
 
 class Mode(enum.StrEnum):
     READ_WRITE = "read-write"
     READ_ONLY = "read-only"
     REFRESH = "refresh"
+    REQUIRE = "require"
 
 
 def mode() -> Mode:
@@ -40,6 +44,8 @@ def why_caching_is_off() -> str | None:
         return "VLLM_DISABLE_COMPILE_CACHE is set"
     if not jax_flag("jax_enable_compilation_cache"):
         return "jax_enable_compilation_cache is off"
+    if jax.config.values.get("jax_compilation_cache_dir") == "":
+        return 'jax_compilation_cache_dir is ""'
     return None
 
 
@@ -47,9 +53,30 @@ def profile_guided() -> bool:
     return jax_flag("jax_enable_pgle") or jax_flag("jax_compilation_cache_expect_pgle")
 
 
-def flags_ask_for_a_dump() -> bool:
-    variables = ("XLA_FLAGS", "LIBTPU_INIT_ARGS")
-    return any("--xla_dump_to" in os.environ.get(name, "") for name in variables)
+def raises_errors() -> bool:
+    return jax_flag("jax_raise_persistent_cache_errors")
+
+
+def checks_contents() -> bool:
+    return jax_flag("jax_compilation_cache_check_contents")
+
+
+def explains_misses() -> bool:
+    return jax_flag("jax_explain_cache_misses")
+
+
+def loads_on_any_devices() -> bool:
+    return _is_set("TPUCACHE_ANY_DEVICES")
+
+
+def loads_ahead(platform: str) -> bool:
+    """A wrong guess takes an accelerator's memory, so there the user has to ask for it."""
+    if disabled() or why_caching_is_off() or checks_contents() or mode() is Mode.REFRESH:
+        return False
+    if os.environ.get("TPUCACHE_LOAD_AHEAD"):
+        return _is_set("TPUCACHE_LOAD_AHEAD")
+    guesses = os.environ.get("TPUCACHE_PREFETCH") != "0"
+    return platform == "cpu" and guesses and _cores() > 1
 
 
 def leases_at_once() -> int:
@@ -58,13 +85,24 @@ def leases_at_once() -> int:
         if text.isdecimal() and int(text) > 0:
             return int(text)
         warn_once("leases", f"TPUCACHE_LEASES={text} is not a positive number; ignoring it")
+    return _cores()
+
+
+def _cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
 
 
 def min_compile_seconds() -> float:
-    return float(getattr(jax.config, "jax_persistent_cache_min_compile_time_secs", 0))
+    return float(getattr(jax.config, _THRESHOLD, 0))
+
+
+def keeps_small_programs() -> bool:
+    """Whether the threshold is only JAX's default, which is meant for slow buckets."""
+    # A threshold that the user sets is another object, even if it is the same number.
+    untouched = getattr(jax.config, _THRESHOLD, None) is _FIRST_THRESHOLD
+    return untouched and _FIRST_THRESHOLD == 1 and _THRESHOLD.upper() not in os.environ
 
 
 def min_entry_bytes() -> int:

@@ -27,7 +27,7 @@ def compile_all(
     def attempt(index: int, wait_seconds: float) -> float:
         """Returns the time that was spent in vain."""
         lowered, wait = pending[index]
-        wait.spell_seconds = wait_seconds
+        wait.interval_seconds = wait_seconds
         token, started = resumed_wait.set(wait), time.monotonic()
         try:
             compiled[index] = lowered.compile(compiler_options)
@@ -47,7 +47,7 @@ def compile_all(
     return [compiled[index] for index in sorted(compiled)]
 
 
-class Turns:
+class LeaseLimit:
     """Bounds the leases that the threads of one process hold at once.
 
     Without it the first process to start a pool would lease a program for every thread, and
@@ -59,7 +59,7 @@ class Turns:
         self._changed = threading.Condition()
 
     def take(self, until: contextlib.ExitStack, *, wait: bool) -> bool:
-        """Returns whether this thread got a turn, which lasts until the stack is closed."""
+        """Returns whether this thread may take a lease. It counts until the stack is closed."""
         with self._changed:
             if not self._changed.wait_for(self._one_is_free, LONGEST_SECONDS if wait else 0):
                 return False

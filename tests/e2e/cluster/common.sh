@@ -49,6 +49,20 @@ record_pid() {
   mv "$STATE/pids/$1.new" "$STATE/pids/$1"
 }
 
+# join_cgroup HOST: move this process into the host's cgroup, in every hierarchy.
+join_cgroup() {
+  local mount group file
+  for mount in $(hierarchies); do
+    for group in "$mount/$CGROUP" "$mount/$CGROUP/$1"; do
+      mkdir -p "$group"
+      for file in cpuset.cpus cpuset.mems; do
+        [[ ! -f $group/$file ]] || cat "$group/../$file" >"$group/$file"
+      done
+    done
+    echo 0 >"$group/cgroup.procs"
+  done
+}
+
 bind_ro() { mount --bind "$1" "$2" && mount -o remount,bind,ro "$2"; }
 
 # Mount /proc, /sys and /run under $1. Only the per-namespace net.* sysctls stay writable;

@@ -5,6 +5,12 @@ set -euo pipefail
 source "$(dirname "$0")/common.sh"
 record_pid control
 
+# By default the whole cluster would weigh as much as one busy process beside it. The control plane gets
+# a large part of that weight, because leases, DNS and the Services' endpoints all wait for it.
+join_cgroup control
+echo 16384 >"/sys/fs/cgroup/cpu/$CGROUP/cpu.shares"
+echo 2048 >"/sys/fs/cgroup/cpu/$CGROUP/control/cpu.shares"
+
 echo control >/proc/sys/kernel/hostname
 mount --bind "$STATE/resolv.conf" /etc/resolv.conf
 mount_kernel ""

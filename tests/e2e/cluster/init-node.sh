@@ -9,17 +9,7 @@ address=$(node_ip "$name")
 
 # Join the node's cgroup and make it the top of all that the node can see.
 if [[ ${3:-} != confined ]]; then
-  for mount in $(hierarchies); do
-    for group in "$mount/$CGROUP" "$mount/$CGROUP/$name"; do
-      mkdir -p "$group"
-      for file in cpuset.cpus cpuset.mems; do
-        [[ ! -f $group/$file ]] || cat "$group/../$file" >"$group/$file"
-      done
-    done
-    echo 0 >"$group/cgroup.procs"
-  done
-  # By default all nodes together would weigh as much as one busy process beside them.
-  echo 8192 >"/sys/fs/cgroup/cpu/$CGROUP/cpu.shares"
+  join_cgroup "$name"
   exec unshare --cgroup bash "$0" "$1" "$2" confined
 fi
 record_pid "$name"

@@ -9,7 +9,7 @@ use tpucache_core::catalog::{BucketCommand, Catalog, Chore, Command, Listing, Ou
 use tpucache_core::{Digest, Key, Uid};
 
 use super::{apply, crowded_key, history, pick, through_a_snapshot};
-use crate::world::{blob, put};
+use crate::world::{blob, own, put};
 
 #[derive(Clone, Debug)]
 enum Event {
@@ -21,7 +21,7 @@ enum Event {
     Do(Index),
     Report,
     /// A miss finds a record in the bucket.
-    Recall(Index),
+    Lookup(Index),
     Snapshot,
 }
 
@@ -33,7 +33,7 @@ fn any_event() -> impl Strategy<Value = Event> {
         1 => (crowded_key(), any::<bool>()).prop_map(|(key, pinned)| Event::Pin(key, pinned)),
         6 => any::<Index>().prop_map(Event::Do),
         2 => Just(Event::Report),
-        3 => any::<Index>().prop_map(Event::Recall),
+        3 => any::<Index>().prop_map(Event::Lookup),
         1 => Just(Event::Snapshot),
     ]
 }
@@ -67,18 +67,18 @@ impl Backed {
     /// As the leader does it.
     fn carry_out(&mut self, chore: Chore, serial: Serial) {
         let backlog = self.catalog.backlog();
-        let unneeded = |digest| self.catalog.blobs().slot(digest).is_none();
+        let unneeded = |digest| self.catalog.blobs().id_of(digest).is_none();
         match &chore {
             // A record that has not been read yet may have this name too, or need this blob.
-            Chore::Record(name) if !name.is_plain() && backlog.has(&Chore::Survey(None)) => return,
-            Chore::Blob(digest) if unneeded(*digest) && backlog.surveys().count() > 0 => return,
-            Chore::Survey(_) => {
+            Chore::Record(name) if !name.is_plain() && backlog.has(&Chore::Scan(None)) => return,
+            Chore::Blob(digest) if unneeded(*digest) && backlog.scans().count() > 0 => return,
+            Chore::Scan(_) => {
                 let listings = self.records.values().cloned().collect();
                 self.tell(BucketCommand::Restore { listings, wanted: false });
             }
             Chore::Blob(digest) => {
                 self.blobs.remove(digest);
-                self.blobs.extend(self.catalog.blobs().slot(*digest).map(|_| *digest));
+                self.blobs.extend(self.catalog.blobs().id_of(*digest).map(|_| *digest));
             }
             Chore::Record(name) => {
                 self.records.remove(name);
@@ -86,6 +86,7 @@ impl Backed {
                 self.records.extend(listing.map(|listing| (name.clone(), listing)));
             }
             Chore::Load | Chore::FingerprintKey(_) | Chore::FingerprintPair(_) => {}
+            Chore::Audit | Chore::Repair(_) | Chore::Use(_) | Chore::Block(_) | Chore::Job(_) => {}
         }
         self.unreported.push((chore, serial));
     }
@@ -110,7 +111,7 @@ impl Backed {
             }
             Event::Remove(key) => self.remove(Command::Remove(key.clone()), |it| *it == key),
             Event::RemovePrefix(prefix) => self
-                .remove(Command::RemovePrefix(prefix.clone()), |key| {
+                .remove(Command::RemovePrefix(own(prefix.clone())), |key| {
                     key.prefix().starts_with(&prefix)
                 }),
             Event::Pin(key, pinned) => drop(apply(&mut self.catalog, Command::Pin { key, pinned })),
@@ -123,7 +124,7 @@ impl Backed {
                 let chores = std::mem::take(&mut self.unreported);
                 self.tell(BucketCommand::Followed(chores));
             }
-            Event::Recall(index) => {
+            Event::Lookup(index) => {
                 let listings = Vec::from_iter(pick(index, self.records.values().cloned()));
                 self.tell(BucketCommand::Restore { listings, wanted: true });
             }
@@ -145,12 +146,18 @@ impl Backed {
     fn check_bucket_has_the_catalog(&self) {
         let entries = self.catalog.entries();
         for name in entries.names() {
-            assert_eq!(self.records.get(name), entries.named(name), "under {name}");
+            let (stored, listed) = (self.records.get(name), entries.named(name));
+            assert_eq!(stored.map(recorded), listed.map(recorded), "under {name}");
         }
         for (_, blob) in self.catalog.blobs().iter() {
             assert!(self.blobs.contains(&blob.digest), "a blob is not in the bucket");
         }
     }
+}
+
+/// What the bucket keeps of a listing.
+fn recorded(listing: &Listing) -> Listing {
+    Listing { adopted: false, ..listing.clone() }
 }
 
 proptest! {
@@ -167,10 +174,14 @@ proptest! {
         prop_assert_eq!(backed.records.len(), backed.catalog.entries().names().count());
         prop_assert_eq!(backed.blobs.len(), backed.catalog.blobs().count());
 
-        let old = backed.catalog.entries().clone();
+        let listed = |backed: &Backed| {
+            let listings = backed.catalog.entries().iter();
+            BTreeMap::from_iter(listings.map(|listing| (listing.entry.uid, recorded(listing))))
+        };
+        let old = listed(&backed);
         backed.found_cluster();
         backed.catch_up();
-        prop_assert_eq!(backed.catalog.entries(), &old);
+        prop_assert_eq!(listed(&backed), old);
     }
 
     #[test]

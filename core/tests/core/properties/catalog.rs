@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use proptest::prelude::*;
 use proptest::sample::Index;
-use tpucache_core::catalog::{Catalog, Change, Command, Listing, Outcome, Turnover};
+use tpucache_core::catalog::{BlobChanges, Catalog, Change, Command, Listing, Outcome};
 use tpucache_core::*;
 
 use super::{crowded_key, history, pick, through_a_snapshot};
-use crate::world::blob;
+use crate::world::{blob, own};
 
 #[derive(Clone, Debug)]
 enum Event {
@@ -80,7 +80,14 @@ impl Model {
                 }
                 let replaced = self.remove(|listing| rivals.contains(&listing.entry.uid));
                 let pinned = replaced.iter().any(|listing| listing.pinned);
-                self.0.push(Listing { entry: entry.clone(), used: at, pinned });
+                self.0.push(Listing {
+                    entry: entry.clone(),
+                    used: at,
+                    pinned,
+                    offset_ms: 0,
+                    adopted: false,
+                    returns: Default::default(),
+                });
                 Outcome::Created(entry.uid)
             }
             Command::Remove(key) => {
@@ -88,7 +95,7 @@ impl Model {
                 count(self.remove(|listing| Some(listing.entry.uid) == found))
             }
             Command::RemovePrefix(prefix) => {
-                count(self.remove(|listing| listing.entry.key.prefix().starts_with(prefix)))
+                count(self.remove(|listing| listing.entry.key.prefix().starts_with(&prefix.name)))
             }
             Command::Pin { key, pinned } => {
                 let found = self.rivals(key).first().copied();
@@ -128,12 +135,13 @@ impl Model {
                     programs,
                     notes: Notes::new().into(),
                     created: at,
+                    host: None,
                 };
                 let replaces = replaces.into_iter().filter_map(uid).collect();
                 Command::Put { entry: Arc::new(entry), replaces }
             }
             Event::Remove(key) => Command::Remove(key),
-            Event::RemovePrefix(prefix) => Command::RemovePrefix(prefix),
+            Event::RemovePrefix(prefix) => Command::RemovePrefix(own(prefix)),
             Event::Pin(key, pinned) => Command::Pin { key, pinned },
             Event::Touch(entry) => Command::Touch(vec![uid(entry)?]),
             Event::Abandon(entry) => Command::Abandon(vec![uid(entry)?]),
@@ -146,7 +154,7 @@ impl Model {
     }
 
     fn check(&self, catalog: &Catalog) {
-        let mut listed = Vec::from_iter(catalog.entries().with_prefix("").cloned());
+        let mut listed = Vec::from_iter(catalog.entries().with_prefix(Scope::All, "").cloned());
         listed.sort_by_key(|listing| listing.entry.uid);
         assert_eq!(listed, self.0);
         for key in self.0.iter().map(|listing| &listing.entry.key) {
@@ -156,7 +164,8 @@ impl Model {
 
         let (pinned, mut unpinned): (Vec<_>, Vec<_>) = self.0.iter().partition(|it| it.pinned);
         unpinned.sort_by_key(|listing| listing.used);
-        assert!(catalog.entries().by_use().eq(unpinned.iter().map(|it| (it.used, it.entry.uid))));
+        let least_used = catalog.entries().least_used(Team::DEFAULT);
+        assert_eq!(least_used, unpinned.first().map(|it| it.entry.uid));
 
         let table = catalog.blobs();
         let needed: HashSet<Blob> = self.0.iter().flat_map(|it| it.entry.blobs()).collect();
@@ -177,29 +186,29 @@ proptest! {
     ) {
         let (mut catalog, mut model) = (Catalog::default(), Model::default());
         let mut answered: Vec<(Change, Outcome)> = Vec::new();
-        let mut slots = HashMap::new();
+        let mut blob_ids = HashMap::new();
         for (at, event) in (1..).map(Time).zip(events) {
-            let mut turnover = Turnover::default();
+            let mut blob_changes = BlobChanges::default();
             if let Some(command) = model.command(event.clone(), at) {
                 let id = RequestId(u128::from(at.0).to_be_bytes());
-                let change = Change { ticket: Some(Ticket { node: NodeId(1), id }), at, command };
-                let outcome = catalog.apply(&change, &mut turnover);
+                let change = Change::new(Some(AskId { node: NodeId(1), id }), at, command);
+                let outcome = catalog.apply(&change, &mut blob_changes);
                 prop_assert_eq!(outcome, model.apply(&change.command, at));
                 answered.push((change, outcome));
             } else if let Event::Repeat(index) = event
                 && let Some((change, outcome)) = pick(index, &answered)
             {
                 let repeat = Change { at, ..change.clone() };
-                prop_assert_eq!(catalog.apply(&repeat, &mut turnover), *outcome);
+                prop_assert_eq!(catalog.apply(&repeat, &mut blob_changes), *outcome);
             } else {
                 let restored = through_a_snapshot(&catalog);
                 prop_assert_eq!(&restored, &catalog);
                 catalog = restored;
             }
             model.check(&catalog);
-            for digest in turnover.added {
-                let slot = catalog.blobs().slot(digest).unwrap();
-                prop_assert_eq!(slots.insert(slot, digest), None, "a slot is never reused");
+            for digest in blob_changes.added {
+                let blob_id = catalog.blobs().id_of(digest).unwrap();
+                prop_assert_eq!(blob_ids.insert(blob_id, digest), None, "a blob id is never reused");
             }
         }
     }

@@ -1,86 +1,59 @@
-//! A store's ledger, against a list in order of use.
+//! A store's victims, against the worth of each of its copies.
+
+use std::time::Instant;
 
 use proptest::prelude::*;
-use tpucache_core::eviction::{Ledger, Worth};
-use tpucache_core::{Blob, Digest};
+use tpucache_core::catalog::Command;
+use tpucache_core::eviction::{Appraiser, Contents, Role, Roles, Scale, Space, Worth};
+use tpucache_core::{Blob, Uid};
 
-use super::history;
+use crate::world::{World, blob, key, put, seconds};
 
-const BLOBS: u8 = 12;
-
-#[derive(Clone, Copy, Debug)]
-enum Event {
-    Insert,
-    Touch,
-    Remove,
-    Hold,
-    Release,
-}
-
-fn numbered(number: u8) -> Blob {
-    Blob { digest: Digest([number; 32]), size: 1 + u64::from(number) }
-}
+const ROLES: [Role; 5] = [Role::Spare, Role::Backup, Role::Anchor, Role::Last, Role::Promised];
 
 fn bytes<'a>(blobs: impl IntoIterator<Item = &'a Blob>) -> u64 {
     blobs.into_iter().map(|blob| blob.size).sum()
-}
-
-/// The ledger after these events, the blobs that it should list, and those that are held.
-fn replay(capacity: u64, events: Vec<(Event, u8)>) -> (Ledger<()>, Vec<Blob>, Vec<Blob>) {
-    let (mut ledger, mut stored, mut held) = (Ledger::new(capacity), Vec::new(), Vec::new());
-    let take = |from: &mut Vec<Blob>, blob| from.extract_if(.., |it| *it == blob).next();
-    for (event, blob) in events.into_iter().map(|(event, number)| (event, numbered(number))) {
-        match event {
-            Event::Insert => {
-                ledger.insert(blob, ());
-                take(&mut stored, blob);
-                stored.push(blob);
-            }
-            Event::Touch => {
-                ledger.touch(blob.digest);
-                let used = take(&mut stored, blob);
-                stored.extend(used);
-            }
-            Event::Remove => {
-                assert_eq!(ledger.remove(blob.digest), take(&mut stored, blob).is_some())
-            }
-            Event::Hold => {
-                ledger.hold(blob.digest);
-                held.push(blob);
-            }
-            Event::Release => {
-                take(&mut held, blob).into_iter().for_each(|blob| ledger.release(blob.digest))
-            }
-        }
-    }
-    (ledger, stored, held)
 }
 
 proptest! {
     #![proptest_config(crate::seeded())]
 
     #[test]
-    fn victims_are_the_cheapest_and_least_used_that_may_go_and_no_more_than_need_to(
-        capacity in 0..50_u64,
-        events in history((
-            prop::sample::select(&[Event::Insert, Event::Insert, Event::Touch, Event::Remove, Event::Hold, Event::Release][..]),
-            0..BLOBS,
-        )),
-        worths in prop::collection::vec(prop::sample::select(&[Worth::Spare, Worth::MaybeLast, Worth::Pinned][..]), BLOBS as usize),
+    fn victims_are_the_cheapest_that_may_go_and_no_more_than_need_to_and_the_price_covers_them(
+        needed in 1..200_u64,
+        copies in prop::collection::vec(
+            (1..40_u64, 0..50_u64, prop::sample::select(&ROLES[..]), prop::bool::weighted(0.1)),
+            0..12,
+        ),
     ) {
-        let (ledger, stored, held) = replay(capacity, events);
-        prop_assert_eq!(&Vec::from_iter(ledger.blobs()), &stored);
-        prop_assert_eq!(ledger.used(), bytes(&stored));
+        let (mut world, mut contents) = (World::with_nodes(1), Contents::new(0));
+        let (mut roles, mut may_go) = (Roles::default(), Vec::new());
+        for (number, (size, hits, role, pinned)) in (0..).zip(copies) {
+            let name = number.to_string();
+            let blob = Blob { size, ..blob(&name) };
+            world.now = world.now + seconds(3600);
+            world.apply(put(key(&name), number, blob));
+            world.apply(Command::Count(vec![(Uid(number), hits)]));
+            world.apply(Command::Pin { key: key(&name), pinned });
+            roles.set(world.catalog.blobs().id_of(blob.digest).unwrap(), role);
+            contents.insert(blob, ());
+            may_go.extend((!pinned).then_some((blob, role)));
+        }
+        let appraiser = Appraiser { catalog: &world.catalog, age: world.now };
+        let scale = Scale { appraiser, roles: &roles, now: Instant::now() };
+        let worth = |&(blob, role): &(Blob, Role)| appraiser.appraise(blob, role).worth;
+        may_go.sort_by_key(worth);
 
-        let worth = |blob: Blob| worths[usize::from(blob.digest.0[0])];
-        let victims = ledger.victims(ledger.used().saturating_sub(capacity), worth);
+        let victims = contents.victims(Space::of_bytes(needed), 1, scale);
 
-        let mut may_go = stored.clone();
-        may_go.retain(|blob| !held.contains(blob) && worth(*blob) != Worth::Pinned);
-        may_go.sort_by_key(|blob| worth(*blob) != Worth::Spare);
-        prop_assert!(may_go.starts_with(&victims));
-        let left = bytes(&stored) - bytes(&victims);
-        prop_assert!(left <= capacity || victims == may_go, "too few go");
-        prop_assert!(victims.last().is_none_or(|last| left + last.size > capacity), "too many go");
+        prop_assert!(may_go.iter().map(|(blob, _)| blob).take(victims.len()).eq(&victims));
+        let is_enough = bytes(&victims) >= needed;
+        prop_assert!(is_enough || victims.len() == may_go.len(), "too few go");
+        prop_assert!(bytes(victims.iter().rev().skip(1)) < needed, "too many go");
+        let price = contents.prices(scale).to_free(needed);
+        prop_assert_eq!(price.is_some(), is_enough);
+        let copies = may_go.iter().map(|&(blob, role)| appraiser.appraise(blob, role));
+        let cost = Worth::mean(&Vec::from_iter(copies.take(victims.len())));
+        prop_assert!(price.is_none_or(|price| price >= cost));
     }
 }

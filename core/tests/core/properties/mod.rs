@@ -17,11 +17,11 @@ use std::collections::BTreeMap;
 
 use proptest::prelude::*;
 use proptest::sample::Index;
-use tpucache_core::catalog::{Catalog, Change, Command, Image, Outcome, Turnover};
+use tpucache_core::catalog::{BlobChanges, Catalog, Change, Command, Outcome};
 use tpucache_core::uplink::{Answer, Ask, Down, Up};
 use tpucache_core::{Key, RequestId, Time};
 
-use crate::world::World;
+use crate::world::{World, through_a_snapshot};
 
 fn history<S: Strategy>(event: S) -> impl Strategy<Value = Vec<S::Value>> {
     prop::collection::vec(event, 0..80)
@@ -39,12 +39,7 @@ fn pick<T>(index: Index, among: impl IntoIterator<Item = T>) -> Option<T> {
 }
 
 fn apply(catalog: &mut Catalog, command: Command) -> Outcome {
-    catalog.apply(&Change { ticket: None, at: Time(1), command }, &mut Turnover::default())
-}
-
-fn through_a_snapshot(catalog: &Catalog) -> Catalog {
-    let stored = rmp_serde::to_vec_named(&Image::from(catalog)).unwrap();
-    rmp_serde::from_slice::<Image>(&stored).unwrap().into()
+    catalog.apply(&Change::new(None, Time(1), command), &mut BlobChanges::default())
 }
 
 /// The asks that stand, each with its node, kept and replayed as nodes do it.
@@ -75,7 +70,8 @@ impl Asks {
 
     fn of(&self, node: u64) -> Vec<(RequestId, Ask)> {
         let own = self.0.iter().filter(|(_, (of, _))| *of == node);
-        own.map(|(&id, (_, ask))| (id, ask.replayed(Default::default()))).collect()
+        own.map(|(&id, (_, ask))| (id, ask.replayed(Default::default(), Default::default())))
+            .collect()
     }
 
     /// Delivers the mail. Returns each answer with its ask as that stood before.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use proptest::prelude::*;
 use tpucache_core::catalog::Command;
 use tpucache_core::uplink::{Ask, Up};
-use tpucache_core::{Blob, Slots, Time, Uid};
+use tpucache_core::{Blob, BlobIds, Time, Uid};
 
 use super::replay_order;
 use crate::world::{TIME_TO_LIVE, World, blob, key, member, nodes, put, seconds};
@@ -52,7 +52,7 @@ fn holder(entry: usize) -> u64 {
 fn handle(world: &mut World, facts: &mut [Facts], event: Event) {
     match event {
         Event::Use(entry) => {
-            world.say(holder(entry), Up::Used(vec![Uid(holder(entry))]));
+            world.say(holder(entry), Up::Hits(vec![(Uid(holder(entry)), 1)]));
             facts[entry].used = world.now;
         }
         Event::Pin(entry, pinned) => {
@@ -60,10 +60,10 @@ fn handle(world: &mut World, facts: &mut [Facts], event: Event) {
             (facts[entry].pinned, facts[entry].used) = (pinned, world.now);
         }
         Event::Evict(entry) => {
-            let slot =
-                facts[entry].held.take().and_then(|it| world.catalog.blobs().slot(it.digest));
-            let lost = Slots::from_iter(slot);
-            world.say(holder(entry), Up::Holdings { gained: Slots::new(), lost });
+            let blob_id =
+                facts[entry].held.take().and_then(|it| world.catalog.blobs().id_of(it.digest));
+            let lost = BlobIds::from_iter(blob_id);
+            world.say(holder(entry), Up::Holdings { gained: BlobIds::new(), lost });
         }
         Event::Away(entry) => {
             world.lose(holder(entry));

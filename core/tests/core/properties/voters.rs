@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use proptest::prelude::*;
 use proptest::sample::Index;
-use tpucache_core::leader::Reseating;
+use tpucache_core::leader::VoterChange;
 use tpucache_core::{Member, NodeId};
 
 use super::pick;
@@ -19,7 +19,7 @@ enum Event {
     Lose(Index),
     Pass(u64),
     /// One step of the leader's plan is carried out.
-    Reseat,
+    ChangeVoters,
 }
 
 fn any_event() -> impl Strategy<Value = Event> {
@@ -27,7 +27,7 @@ fn any_event() -> impl Strategy<Value = Event> {
         3 => ("[a-e]", any::<bool>()).prop_map(|(domain, stable)| Event::Join { domain, stable }),
         2 => any::<Index>().prop_map(Event::Lose),
         1 => (1..12_u64).prop_map(Event::Pass),
-        4 => Just(Event::Reseat),
+        4 => Just(Event::ChangeVoters),
     ]
 }
 
@@ -43,9 +43,9 @@ impl Council {
     }
 
     /// Returns whether there was anything to do.
-    fn reseat(&mut self) -> bool {
-        match self.world.leader.reseating(self.world.now) {
-            Some(Reseating::Voters(next)) => {
+    fn change_voters(&mut self) -> bool {
+        match self.world.leader.next_voter_change(self.world.now) {
+            Some(VoterChange::Voters(next)) => {
                 assert!([1, 3, 5].contains(&next.len()) && next.contains(&self.leader));
                 assert!(2 * self.up(&next) > next.len(), "{next:?} have no quorum");
                 assert_eq!(
@@ -58,7 +58,7 @@ impl Council {
                 self.voters = next.clone();
                 self.world.step(|leader, step| leader.voters_changed(next, step));
             }
-            Some(Reseating::HandOver(successor)) => {
+            Some(VoterChange::HandOver(successor)) => {
                 assert!(self.voters.contains(&successor) && self.up(&[successor].into()) == 1);
                 let members = self.world.members.clone();
                 self.world.fail_over(self.leader.0, successor.0, self.voters.clone());
@@ -83,7 +83,7 @@ impl Council {
                 pick(index, dispensable).into_iter().for_each(|node| self.world.lose(node.0));
             }
             Event::Pass(span) => self.world.pass(seconds(span)),
-            Event::Reseat => drop(self.reseat()),
+            Event::ChangeVoters => drop(self.change_voters()),
         }
     }
 }
@@ -101,7 +101,7 @@ proptest! {
         let mut steps = 0;
         loop {
             council.world.pass(seconds(11));
-            if !council.reseat() {
+            if !council.change_voters() {
                 break;
             }
             steps += 1;
@@ -111,9 +111,9 @@ proptest! {
         let members = &council.world.members;
         let stable = BTreeSet::from_iter(members.values().filter(|it| it.stable).map(|it| it.id));
         if members.len() >= 3 {
-            let seats = if stable.len() >= 5 { 5 } else { 3 };
-            prop_assert_eq!((council.voters.len(), council.up(&council.voters)), (seats, seats));
-            prop_assert_eq!((&stable & &council.voters).len(), stable.len().min(seats));
+            let votes = if stable.len() >= 5 { 5 } else { 3 };
+            prop_assert_eq!((council.voters.len(), council.up(&council.voters)), (votes, votes));
+            prop_assert_eq!((&stable & &council.voters).len(), stable.len().min(votes));
         }
     }
 }

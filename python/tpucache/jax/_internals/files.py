@@ -1,35 +1,65 @@
 """The files of JAX's own cache directory."""
 
 import functools
-from dataclasses import dataclass
+import zlib
 from typing import Any
 
-from .fit import src
-from .program import Program
+import jax
+
+from .fit import find, src
 
 
-@dataclass(frozen=True)
-class DirectoryFiles:
-    """The files of the cache directory that the user has set."""
+class Files:
+    """The directory that is set just now. Every call may do I/O, and so may hang."""
 
-    cache: Any
-
-    @classmethod
-    def of(cls, program: Program) -> "DirectoryFiles | None":
-        cache = src.compilation_cache._get_cache(program.backend)
-        return None if cache is None else cls(cache)
+    def __init__(self) -> None:
+        self._settings = tuple(
+            jax.config.values.get(f"jax_compilation_cache_{name}")
+            for name in ("dir", "max_size", "check_contents")
+        )
 
     def has(self, key: str) -> bool:
-        return bool((self.cache._path / f"{key}-cache").exists())
+        return bool((self._cache._path / f"{key}-cache").exists())
 
     def read(self, key: str) -> bytes | None:
-        content = self.cache.get(key)
-        return None if content is None else src.compilation_cache.decompress_executable(content)
+        content: bytes | None = self._cache.get(key)
+        return content
 
-    def write(self, key: str, content: bytes, min_bytes: int) -> None:
-        compressed = src.compilation_cache.compress_executable(content)
-        if len(compressed) >= min_bytes:
-            self.cache.put(key, compressed)
+    def write(self, key: str, content: bytes) -> None:
+        self._cache.put(key, content)
+
+    def remove(self, key: str) -> None:
+        """JAX writes no file that is there already."""
+        (self._cache._path / f"{key}-cache").unlink(missing_ok=True)
+
+    @property
+    def _cache(self) -> Any:
+        # JAX would open its own under a lock that every compile takes, and might hang there.
+        return find("compilation_cache._cache") or _open(*self._settings)
+
+
+@functools.lru_cache(maxsize=1)
+def _open(directory: str, *_other_settings: object) -> Any:
+    return src.compilation_cache.get_file_cache(directory)[0]
+
+
+def are_in_use() -> bool:
+    return bool(jax.config.values["jax_compilation_cache_dir"] or find("compilation_cache._cache"))
+
+
+def encode(serialized: bytes, seconds: float, *, quickly: bool = False) -> bytes:
+    """A file's content. `quickly` spares the time of zlib, for one that is never written."""
+    content = src.compilation_cache.combine_executable_and_time(serialized, int(seconds))
+    if quickly and compression() == "zlib":
+        return zlib.compress(content, level=0)
+    return bytes(src.compilation_cache.compress_executable(content))
+
+
+def decode(content: bytes) -> tuple[bytes, float]:
+    """A file's serialized executable, and its compile time."""
+    cache = src.compilation_cache
+    serialized, seconds = cache.extract_executable_and_time(cache.decompress_executable(content))
+    return serialized, seconds
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""What a `jax.stages.Lowered` does not show."""
+"""Reads the private parts of a `jax.stages.Lowered`."""
 
 from typing import Any
 

@@ -1,0 +1,1 @@
+"""Jobs and their runs: what is recorded, and what is fetched ahead."""
