@@ -55,16 +55,17 @@ debug = $(foreach setting,opt-level=0 debug-assertions=true overflow-checks=true
 	--config profile.release.package.$(1).$(setting))
 
 test-rust: build
-	cargo test $(CARGO_RELEASE) --test core $(call debug,tpucache-core)
-	cargo test $(CARGO_RELEASE) --lib $(call debug,tpucache-node)
-	cargo test $(CARGO_RELEASE) --bins --test node --test operator
-	cargo test $(CARGO_RELEASE) --doc
+	cargo test $(CARGO_RELEASE) --test core $(call debug,tpucache-core) -- $(ARGS)
+	cargo test $(CARGO_RELEASE) --lib $(call debug,tpucache-node) -- $(ARGS)
+	cargo test $(CARGO_RELEASE) --bins --test node --test operator -- $(ARGS)
+	cargo test $(CARGO_RELEASE) --doc -- $(ARGS)
 
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist worksteal
 OWN_TESTS := tests $(addprefix --ignore tests/,conformance e2e packages)
 
 test-python: build
-	$(PYTEST) $(OWN_TESTS) -m 'not system and not heavy'
+	$(PYTEST) $(OWN_TESTS) -m 'not system and not heavy and not alone'
+	$(BIN)/pytest $(OWN_TESTS) -m 'not system and not heavy and alone'
 
 # The rest of those tests: on failing disks, across network namespaces, in a browser, against S3.
 test-system: build system-packages

@@ -4,6 +4,8 @@ import itertools
 import signal
 import time
 
+import pytest
+
 from harness import in_parallel, wait_until, within
 from jax_plugin.processes import COMPILED, HIT, PATIENCE, compiles, said_by_plugin, warnings_of
 
@@ -123,6 +125,7 @@ def test_a_node_that_is_not_there_yet_costs_ten_seconds_in_all_and_is_used_later
     job.use_the_cache_again()
 
 
+@pytest.mark.alone
 def test_a_node_that_freezes_in_mid_call_holds_up_no_holder_waiter_or_agreeing_rank(jax, node):
     holder = jax.start_compiling(node)
     waiters = [
@@ -166,6 +169,7 @@ def test_a_pool_of_threads_pays_for_a_frozen_node_once_between_them(jax, node):
     assert len(warnings_of(worker)) == 1
 
 
+@pytest.mark.alone
 def test_a_waiter_takes_over_from_a_frozen_holder_which_finishes_when_it_thaws(jax, node):
     holder = jax.start_compiling(node)
     waiter = jax.start_waiting(node)
@@ -182,6 +186,7 @@ def test_a_waiter_takes_over_from_a_frozen_holder_which_finishes_when_it_thaws(j
     assert len(stored) == 1 and node.uids() == stored
 
 
+@pytest.mark.alone
 def test_ctrl_c_ends_each_kind_of_wait_and_the_job_can_go_on(jax, node):
     program = """
         import tpucache.jax

@@ -51,12 +51,12 @@ def hold_compiles(busy=True):
     Meanwhile it uses CPU time like a real one, unless it is to seem starved.
     """
     _holding.set()
-    for _ in range(12 * busy):
+    if busy:
         threading.Thread(target=_keep_busy, daemon=True).start()
 
 
 def _keep_busy():
-    """Holds the process at 0.6 cores. It takes many threads to get that on a crowded machine."""
+    """Holds the process at 0.6 cores. Under a third of a core, a waiter would race it."""
     a_compile_began.wait()
     began, used, block = time.monotonic(), time.process_time(), bytes(1 << 22)
     while _holding.is_set():

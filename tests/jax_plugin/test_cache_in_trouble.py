@@ -1,5 +1,7 @@
 """The job goes on, with one warning, whatever ails the cache."""
 
+import pytest
+
 from harness import wait_until
 from jax_plugin.processes import COMPILED, HIT, PATIENCE, compiles, warnings_of
 
@@ -39,6 +41,7 @@ def test_a_program_that_the_node_holds_hits_without_a_quorum(jax, trio):
     assert warnings_of(worker) == []
 
 
+@pytest.mark.alone
 def test_holder_and_waiter_both_finish_when_their_node_dies(jax, node):
     holder = jax.start_compiling(node)
     waiter = jax.start_waiting(node)

@@ -163,6 +163,7 @@ def test_an_entry_notes_the_name_that_it_has_in_the_jobs_directory(jax, node, tm
     assert f"{notes.get('jax_directory_key', key)}-cache" == file.name
 
 
+@pytest.mark.alone
 def test_an_entry_and_its_notes_hold_all_that_is_in_the_directorys_file(jax, node, tmp_path):
     holder = jax.start_compiling(node, **{DIRECTORY: tmp_path})
     waiter = jax.start_waiting(node)  # This keeps the compile going for a while.

@@ -61,6 +61,7 @@ def test_a_rank_whose_node_is_dead_has_all_compile_side_by_side(jax, cluster):
     assert finish_all(ranks) == [["90 fresh"]] * 2
 
 
+@pytest.mark.alone
 def test_a_waiting_rank_compiles_as_soon_as_another_must(jax, cluster):
     node, dead = cluster.add(), cluster.define()
     program = """
@@ -129,6 +130,7 @@ def test_small_programs_are_loaded_by_all_ranks_next_time(jax, node):
     assert jax.run_job([node, node], program, **DEFAULTS) == [["4 True"]] * 2
 
 
+@pytest.mark.alone
 def test_a_rank_that_waited_gets_the_program_under_any_threshold(jax, node):
     program = step("probe.tell_waits(); probe.hold_compiles()", "run()")
     ranks = jax.start_job([node, node], program, **{THRESHOLD: 60})

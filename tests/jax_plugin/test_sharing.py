@@ -1,5 +1,7 @@
 """Processes that share out a list of programs, by `compile_all` or from a pool of threads."""
 
+import pytest
+
 from harness import keeps, wait_until
 from jax_plugin.processes import PATIENCE, compiles, finish_all
 
@@ -35,6 +37,7 @@ def let_finish(workers):
     return finish_all(workers)
 
 
+@pytest.mark.alone
 def test_compile_all_gives_each_process_a_program_of_its_own_and_all_the_results(jax, trio):
     workers = [jax.start(node, COMPILE_ALL) for node in trio]
 
@@ -46,6 +49,7 @@ def test_compile_all_gives_each_process_a_program_of_its_own_and_all_the_results
     assert [output[-1] for output in outputs] == [RESULTS] * 3
 
 
+@pytest.mark.alone
 def test_compile_all_waits_only_when_nothing_is_left_and_takes_over_from_any_dead_holder(jax, node):
     slow = jax.start_compiling(node)
     doomed = jax.start(node, "probe.hold_compiles(); probe.run(1)")
@@ -69,6 +73,7 @@ def test_compile_all_compiles_in_order_with_no_cache_or_no_node(jax, cluster):
     assert outputs == [[*(f"compiling {name}" for name in NAMES), RESULTS]] * 2
 
 
+@pytest.mark.alone
 def test_a_thread_pool_on_one_core_leaves_programs_for_a_process_that_comes_later(jax, node):
     early = jax.start(node, THREAD_POOL)
     (first,) = first_compiles([early])

@@ -33,6 +33,7 @@ def test_a_script_has_the_same_losses_with_no_cache_cold_warm_and_no_node(jax, t
     assert len(warnings_of(stranded)) == 1
 
 
+@pytest.mark.alone
 @pytest.mark.timeout(4 * PATIENCE)
 def test_a_job_of_four_compiles_its_step_once_over_a_cold_and_a_warm_run(jax, trio):
     nodes = [*trio, trio[0]]

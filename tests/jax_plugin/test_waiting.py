@@ -16,6 +16,8 @@ from jax_plugin.processes import (
     said_by_plugin,
 )
 
+pytestmark = pytest.mark.alone
+
 
 def test_verbose_lines_tell_who_compiled_who_waited_and_who_hit(jax, trio):
     holder = jax.start_compiling(trio[0], TPUCACHE_VERBOSE=1)
@@ -35,23 +37,11 @@ def test_verbose_lines_tell_who_compiled_who_waited_and_who_hit(jax, trio):
 
 
 def test_a_long_wait_names_the_holder_and_a_long_compile_its_reason(jax, trio):
-    def wait_unraced():
-        """It takes longer than a starved holder is given, and a crowded machine can starve one."""
-        holder = jax.start_compiling(trio[0])
-        in_spells = "import tpucache.jax; tpucache.jax.compile_all([probe.lower()])"
-        waiters = [jax.start_waiting(trio[1]), jax.start(trio[2], in_spells)]
+    holder = jax.start_compiling(trio[0])
+    in_spells = "import tpucache.jax; tpucache.jax.compile_all([probe.lower()])"
+    waiters = [jax.start_waiting(trio[1]), jax.start(trio[2], in_spells)]
 
-        def has_raced():
-            return any(waiter.has_spoken for waiter in waiters)
-
-        wait_until(lambda: has_raced() or all(map(said_by_plugin, waiters)), "they speak", PATIENCE)
-        if not has_raced():
-            return holder, waiters
-        for worker in (holder, *waiters):
-            worker.kill()
-        trio[0].cli("rm", "--prefix", "")
-
-    holder, waiters = wait_until(wait_unraced, "nobody races a busy holder", 2 * PATIENCE)
+    wait_until(lambda: all(map(said_by_plugin, waiters)), "both say whom they wait for", PATIENCE)
     holder.write_line()
 
     assert finish_all([holder, *waiters]) == [HIT, HIT, []]
