@@ -92,6 +92,26 @@ def test_a_team_with_all_the_connections_it_can_get_leaves_some(cluster, teams_f
         check_served(Member(node, "ci", address), address)
 
 
+@pytest.mark.heavy
+@pytest.mark.timeout(1800)
+def test_a_team_with_all_the_waits_it_can_get_leaves_some(shared, dial):
+    claim = framed(rpc.messages().ClaimRequest(start={"key": {"prefix": "contended"}}))
+    connection = dial(shared.tcp_addr)
+
+    def claims(team, count):
+        calls = [connection.call("Claim", claim, token=f"{team}-token") for _ in range(count)]
+        wait_until(lambda: all(call.received or call.ended for call in calls), "all have heard")
+        return calls
+
+    waits = claims("rival", 1500)
+    while not waits[-1].ended:
+        waits += claims("rival", 1500)
+
+    assert waits[-1].code == RESOURCE_EXHAUSTED and "rival" in waits[-1].details
+    assert not any(call.ended for call in claims("ci", 1500))
+    check_served(Member(shared, "ci"), "step")
+
+
 def test_a_team_whose_uploads_stall_leaves_turns(shared, dial):
     connection = dial(shared.tcp_addr)
     for number in range(300):
