@@ -9,11 +9,7 @@ from harness import program, wait_until
 
 
 def await_new(node, old_id):
-    def is_new():
-        answer = node.cli("status", "--json", expect=None)
-        return answer.code == 0 and answer.json()["id"] != old_id
-
-    wait_until(is_new, "it is a new node")
+    wait_until(lambda: node.status_if_listening().get("id", old_id) != old_id, "it is a new node")
 
 
 @pytest.mark.parametrize("size", [1, 3], ids=["alone", "founder of three"])

@@ -12,15 +12,17 @@ BAKED = program("baked")
 
 def await_distinct(cluster):
     def are_distinct():
-        answers = [node.cli("status", "--json", expect=None) for node in cluster.running]
-        ids = {answer.json()["id"] for answer in answers if answer.code == 0}
-        return len(ids) == len(answers)
+        ids = [node.status_if_listening().get("id") for node in cluster.running]
+        return None not in ids and len(set(ids)) == len(ids)
 
     wait_until(are_distinct, "each node has an id of its own")
 
 
 def await_members(node, count):
-    wait_until(lambda: sum(it["up"] for it in node.status()["nodes"]) == count, f"{count} are up")
+    def up():
+        return sum(it["up"] for it in node.status_if_listening().get("nodes", []))
+
+    wait_until(lambda: up() == count, f"{count} are up")
 
 
 @pytest.mark.parametrize("role", ["leader", "voter", "mirror"])

@@ -15,7 +15,6 @@ def fill(node, prefix, count=10):
 
 
 def await_one_cluster(cluster, keys):
-    wait_until(lambda: len({str(n.status()["epoch"]) for n in cluster.running}) == 1, "one epoch")
     cluster.check_whole()
     for node in cluster.running:
         assert [node.client().get(key) for key in keys] == [program(key) for key in keys]

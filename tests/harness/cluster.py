@@ -197,11 +197,9 @@ class Cluster:
 
 
 def _statuses(nodes: Sequence[Node]) -> dict[str, dict[str, Any]]:
-    """By name. Empty while a node does not listen, as when it moves to another epoch."""
-    answers = {node.name: node.cli("status", "--json", expect=None) for node in nodes}
-    if any(answer.code for answer in answers.values()):
-        return {}
-    return {name: answer.json() for name, answer in answers.items()}
+    """By name. Empty unless all nodes listen."""
+    statuses = {node.name: node.status_if_listening() for node in nodes}
+    return statuses if all(statuses.values()) else {}
 
 
 def _agreed_leader(nodes: Sequence[Node]) -> Node | None:

@@ -184,6 +184,11 @@ class Node:
         status: dict[str, Any] = self.cli("status", "--json").json()
         return status
 
+    def status_if_listening(self) -> dict[str, Any]:
+        """Empty while the node does not listen, as when it starts again as a new member."""
+        answer = self.cli("status", "--json", expect=None)
+        return {} if answer.code else answer.json()
+
     @property
     def has_joined(self) -> bool:
         return self.status()["cluster"] is not None
