@@ -64,8 +64,8 @@ PYTEST := $(BIN)/pytest --numprocesses 2 --dist worksteal
 OWN_TESTS := tests $(addprefix --ignore tests/,conformance e2e packages)
 
 test-python: build
-	$(PYTEST) $(OWN_TESTS) -m 'not system and not heavy and not alone'
 	$(BIN)/pytest $(OWN_TESTS) -m 'not system and not heavy and alone'
+	$(PYTEST) $(OWN_TESTS) -m 'not system and not heavy and not alone'
 
 # The rest of those tests: on failing disks, across network namespaces, in a browser, against S3.
 test-system: build system-packages
