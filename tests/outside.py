@@ -87,7 +87,9 @@ def release(commit: str = "78b893d") -> Path:
         source.mkdir(parents=True)
         _run("git", "-C", ROOT, "archive", "--output", folder / "source.tar", commit)
         _run("tar", "-C", source, "-xf", folder / "source.tar")
-        cargo = ("env", "--chdir", source, f"PYO3_PYTHON={sys.executable}", "cargo", "build")
+        # As under maturin, the module must not need this Python's shared library.
+        pyo3 = (f"PYO3_PYTHON={sys.executable}", "PYO3_BUILD_EXTENSION_MODULE=1")
+        cargo = ("env", "--chdir", source, *pyo3, "cargo", "build")
         packages = (f"--package=tpucache{suffix}" for suffix in ("", "-operator", "-python"))
         _run(*cargo, "--locked", "--config=profile.dev.debug=false", *packages)
         (folder / "bin").mkdir()
