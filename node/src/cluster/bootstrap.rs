@@ -15,9 +15,14 @@ const GREETED_AT_ONCE: usize = 32;
 
 pub async fn found_when_enough(epochs: Arc<Epochs>, peers: Arc<Peers>, expected: usize) {
     let (profile, mut bootstrap) = (&peers.profile, Bootstrap::default());
+    let mut greetings = Vec::new();
     while profile.epoch().is_none() {
         let ours = profile.greeting();
-        if !bootstrap.round(&ours, &greet_seeds(&peers, &ours).await, expected) {
+        greetings = match greet_again(&peers, &ours, &greetings).await {
+            Some(senior) => vec![senior],
+            None => greet_seeds(&peers, &ours).await,
+        };
+        if !bootstrap.round(&ours, &greetings, expected) {
             tokio::time::sleep(ROUND).await;
         } else if let Err(error) = epochs.found_anew(Some(Bootstrap::name(&profile.wishes))).await {
             tracing::warn!("cannot found the cluster: {error:#}");
@@ -25,7 +30,14 @@ pub async fn found_when_enough(epochs: Arc<Epochs>, peers: Arc<Peers>, expected:
     }
 }
 
-/// Stops at the first node that settles the matter, so that most nodes greet only a few.
+/// The node to which this one left the founding in the last round, if it still does. So only the
+/// likely founder goes on greeting everybody.
+async fn greet_again(peers: &Peers, ours: &Greeting, earlier: &[Greeting]) -> Option<Greeting> {
+    let senior = earlier.iter().find(|it| ours.leaves_founding_to(it))?;
+    peers.greet(&senior.member.address).await.ok().filter(|it| ours.leaves_founding_to(it))
+}
+
+/// Stops at the first node that settles the matter.
 async fn greet_seeds(peers: &Peers, ours: &Greeting) -> Vec<Greeting> {
     let greet = async |address: String| peers.greet(&address).await;
     let addresses = peers.seed_addresses(usize::MAX).await;

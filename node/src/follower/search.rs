@@ -23,6 +23,8 @@ const EAGER_FOR: Duration = Duration::from_secs(3);
 const EAGER_ROUND: Duration = Duration::from_millis(100);
 const PATIENT_ROUND: Duration = Duration::from_millis(500);
 const MIRRORS_PER_ROUND: usize = 3;
+/// `--join` may list every host. If each dialled them all, the handshakes would drown the election.
+const SEEDS_PER_ROUND: usize = 2;
 const COMPLAINTS: usize = 64;
 
 enum Finding {
@@ -40,6 +42,7 @@ pub(super) async fn find_leader(peers: &Peers, epoch: Option<Epoch>) -> (Link, M
         attempts: FuturesUnordered::new(),
         busy: HashSet::new(),
         tried: HashSet::new(),
+        next_seed: usize::from(random::number() as u16),
     };
     let mut complaints = HashSet::new();
     let mut next_round = std::pin::pin!(tokio::time::sleep(EAGER_ROUND));
@@ -73,6 +76,8 @@ struct Search<'a> {
     busy: HashSet<String>,
     /// In this round.
     tried: HashSet<String>,
+    /// The `--join` names take turns, from a random one on.
+    next_seed: usize,
 }
 
 impl Search<'_> {
@@ -83,7 +88,10 @@ impl Search<'_> {
         // The voters may all have changed since this node last heard, so mirrors are asked too.
         let mirrors = random::sample(others(false), if eager { 1 } else { MIRRORS_PER_ROUND });
         others(true).into_iter().chain(mirrors).for_each(|member| self.try_address(member.address));
-        for name in &peers.profile.wishes.seeds {
+        let seeds = &peers.profile.wishes.seeds;
+        for _ in 0..SEEDS_PER_ROUND.min(seeds.len()) {
+            self.next_seed = (self.next_seed + 1) % seeds.len();
+            let name = &seeds[self.next_seed];
             let label = format!("--join {name}");
             if self.busy.insert(label.clone()) {
                 let resolved = peers.resolve(name, ADDRESSES_PER_SEED);
