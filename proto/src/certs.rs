@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use rcgen::{BasicConstraints, CertificateParams, DnType, Error, ExtendedKeyUsagePurpose};
-use rcgen::{IsCa, Issuer, KeyPair, KeyUsagePurpose};
+use rcgen::{IsCa, Issuer, KeyPair, KeyUsagePurpose, PKCS_ECDSA_P256_SHA256};
 
 use crate::tls;
 
@@ -21,7 +21,7 @@ impl Authority {
     pub const LASTS: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
     pub fn create(now: SystemTime) -> Result<Certified, Error> {
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let certificate = authority_parameters(now)?.self_signed(&key)?.pem();
         Ok(Certified { certificate, key: key.serialize_pem() })
     }
@@ -44,7 +44,7 @@ impl Authority {
         node.extended_key_usages =
             vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
         node.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let certificate = node.signed_by(&key, &self.0)?.pem();
         Ok(Certified { certificate, key: key.serialize_pem() })
     }
@@ -52,6 +52,11 @@ impl Authority {
 
 pub fn new_token() -> String {
     format!("{:032x}{:032x}", rand::random::<u128>(), rand::random::<u128>())
+}
+
+/// rcgen's default is P-384, whose handshakes are slow enough to swamp a cluster that seeks its leader.
+fn new_key() -> Result<KeyPair, Error> {
+    KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)
 }
 
 fn authority_parameters(now: SystemTime) -> Result<CertificateParams, Error> {

@@ -73,6 +73,25 @@ def test_another_service_of_the_same_ca_is_neither_a_peer_nor_a_node(cluster, no
     assert "not valid for name" in node.cli("ls", "--addr", address, expect=3).stderr
 
 
+@pytest.mark.system
+def test_new_keys_are_of_the_quick_curve_and_a_ca_of_the_slow_one_goes_on(cluster, credentials):
+    def openssl(words):
+        return subprocess.check_output(["openssl", *words], cwd=credentials.directory, text=True)
+
+    def curve(file):
+        return openssl(["pkey", "-in", file, "-noout", "-text"]).split()[-1]
+
+    assert curve("ca.key") == curve("tls.key") == "P-256"
+    earlier = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-384 -noenc -keyout ca.key"
+    openssl([*earlier.split(), "-out", "ca.crt", "-subj", "/CN=tpucache CA"])
+
+    cli("certs", credentials.directory)
+
+    assert (curve("ca.key"), curve("tls.key")) == ("P-384", "P-256")
+    cluster.start(2, credentials=credentials)
+    cluster.check_whole()
+
+
 def test_nodes_without_a_certificate_from_the_ca_cannot_join(cluster, node, credentials, foreign):
     # This one trusts the cluster, so it is the cluster that has to say no.
     foreign.ca_file.write_bytes(foreign.ca_file.read_bytes() + credentials.ca_file.read_bytes())
