@@ -78,9 +78,10 @@ def _harm(kind: Kind, nodes: Sequence[Node], cluster: Cluster) -> Iterator[None]
                     stack.enter_context(delayed(node.process))
                 yield
         case Kind.REFOUND:
+            epoch = nodes[0].status()["epoch"]
             nodes[0].wipe()
             yield
-            _found_anew(nodes[0], cluster)
+            _found_anew(nodes[0], epoch, cluster)
         case Kind.RESTORE | Kind.CLONE:
             other = next(node for node in cluster.nodes if node not in nodes)
             copy = (nodes[0] if kind == Kind.RESTORE else other).copy_data("copy")
@@ -98,15 +99,14 @@ def _harm(kind: Kind, nodes: Sequence[Node], cluster: Cluster) -> Iterator[None]
                 node.start(wait=False)
 
 
-def _found_anew(node: Node, cluster: Cluster) -> None:
-    """Until the others have found it, the node is a cluster of its own. No client may call that."""
+def _found_anew(node: Node, epoch: object, cluster: Cluster) -> None:
+    """Until it is back in `epoch`, the node is a cluster of its own. No client may call that."""
     usual = node.join, node.socket, node.tcp_addr
     node.join, node.socket, node.tcp_addr = [], cluster.directory / "aside.sock", "127.0.0.1:0"
     node.start()
 
     def has_given_way() -> bool:
-        answer = node.cli("status", "--json", expect=None)
-        return answer.code == 0 and len(answer.json()["nodes"]) > 1
+        return node.status_if_listening().get("epoch") == epoch
 
     wait_until(has_given_way, f"{node.name} has joined the others", WHOLE_WITHIN)
     _stop(node)
