@@ -1,12 +1,11 @@
 """A disk that hangs or crawls costs a job at most 10 s, holds up nobody else, and is shown."""
 
-import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import MIB, blob_of, delayed, holders, program, wait_until, within
+from harness import MIB, blob_of, delayed, holders, program, unreadable, wait_until, within
 from jax_plugin.processes import compiles
 
 pytestmark = pytest.mark.system
@@ -122,13 +121,11 @@ def test_a_worker_whose_reads_hang_compiles(cluster, node):
     for key in "abcd":
         node.client().put(key, program(key, MIB))
         files.append(blob_of(node, program(key, MIB)))
-    for path in files:
-        with path.open("rb") as file:
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     worker = cluster.worker(node, job)
 
-    with delayed(worker, "pread64", "1000s", *files), within(10):
+    with unreadable(worker, *files) as tracer, within(10):
         worker.write_line()
         assert [worker.read_line() for _ in files] == ["8"] * 4
 
     assert worker.log().count("disk hangs") == 1
+    assert tracer.log().count("preadv2(") == tracer.log().count("RWF_NOWAIT") > 0

@@ -12,7 +12,7 @@ from .clock import DAY, Clock
 from .cluster import Cluster
 from .command import BINARY, REPOSITORY, Outcome, cli
 from .credentials import Credentials
-from .delays import delayed
+from .delays import delayed, unreadable
 from .network import Host, Network
 from .node import Node
 from .ports import free_address, free_port
@@ -46,6 +46,7 @@ __all__ = [
     "in_parallel",
     "keeps",
     "program",
+    "unreadable",
     "wait_until",
     "within",
 ]
