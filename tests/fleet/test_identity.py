@@ -1,8 +1,14 @@
 """Names and addresses come and go. None of it splits the cluster or damages the log."""
 
+import select
+import socket
+import time
+from collections import Counter
+from contextlib import ExitStack
+
 import pytest
 
-from harness import free_address, in_parallel, keeps, program
+from harness import free_address, in_parallel, keeps, program, wait_until
 
 
 @pytest.fixture
@@ -157,3 +163,24 @@ def test_a_node_joins_by_a_name_among_addresses_that_lead_nowhere(cluster):
     newcomer = cluster.add("--join", f"{free_address()},{by_name}", join=[])
 
     assert newcomer.client().get("key") == b"value"
+
+
+def test_a_node_without_a_leader_dials_all_of_a_long_join_but_few_at_a_time(cluster):
+    node, dials = cluster.define(), Counter()
+    with ExitStack() as stack:
+        seeds = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(40)]
+        node.join = [f"127.0.0.1:{seed.getsockname()[1]}" for seed in seeds]
+        started = time.monotonic()
+        node.start(wait=False)
+
+        def all_are_dialled_twice():
+            for seed in select.select(seeds, [], [], 1)[0]:
+                seed.accept()[0].close()
+                dials[seed] += 1
+            return all(dials[seed] >= 2 for seed in seeds)
+
+        wait_until(all_are_dialled_twice, "every host is dialled again", timeout=60, poll=0)
+
+    # It greets each host once as it starts. After that it dials two in each round.
+    rounds = 1 + (time.monotonic() - started) / 0.1
+    assert dials.total() <= len(seeds) + 2 * rounds
