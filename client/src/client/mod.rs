@@ -1,28 +1,24 @@
-//! Every call that a worker can make. Those that take more than one request have their own file.
+//! The client, and the calls that a job makes for its programs and its meetings.
+
+mod cluster;
+mod entries;
+mod reports;
+mod why;
 
 use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::TryStreamExt;
 use tpucache_core::meeting::Kind;
-use tpucache_core::{Epoch, Error, Locator, NodeId, Program, ProgramRef, Result, limits};
-use tpucache_proto::Lookup;
-use tpucache_proto::v1::local_request::Call;
-use tpucache_proto::v1::local_response::Answer;
-use tpucache_proto::v1::remove_request::Which;
-use tpucache_proto::v1::why_request::About;
-use tpucache_proto::v1::{self, ActivityRequest, DescribeRequest, ListRequest, PinRequest};
-use tpucache_proto::v1::{RecoverRequest, RemoveRequest, ReportMissesRequest, ReportRequest};
-use tpucache_proto::v1::{StatusRequest, WhyRequest};
+use tpucache_core::{Error, Locator, Program, ProgramRef, Result};
+use tpucache_proto::{Lookup, v1};
 
 use crate::blocks::Blocks;
 use crate::caller::Caller;
 use crate::claim::{Claim, Wait, claim};
 use crate::compile::CompileOnce;
 use crate::executable::Executable;
-use crate::failure::{found, too_old};
 use crate::fingerprints::Fingerprints;
 use crate::jobs::Jobs;
 use crate::key::{Key, Sessions};
@@ -30,7 +26,6 @@ use crate::lookup::LookupCache;
 use crate::meet::{Meeting, meet};
 use crate::options::Options;
 use crate::read::{self, Incoming};
-use crate::request_id::new_request_id;
 use crate::streams;
 use crate::value::{Found, Value};
 use crate::write::{EntryInfo, PutOptions, Writer};
@@ -247,97 +242,6 @@ impl Client {
         self.shared.writer.put(&self.caller, key, value, options).await
     }
 
-    /// Returns whether there was an entry.
-    pub async fn remove(&self, key: &Key) -> Result<bool> {
-        let remove = async |caller: Caller, name: tpucache_core::Key| {
-            Ok((remove_which(&caller, Which::Key((&name).into())).await? > 0).then_some(()))
-        };
-        Ok(self.shared.sessions.by_either_name(&self.caller, key, remove).await?.is_some())
-    }
-
-    /// Removes every entry whose key starts with `prefix`, and returns how many there were.
-    pub async fn remove_prefix(&self, prefix: &str) -> Result<u64> {
-        limits::KEY.check(prefix.len() as u64)?;
-        remove_which(&self.caller, Which::Prefix(prefix.into())).await
-    }
-
-    /// Keeps the key's entry from being evicted or expiring. Returns whether there is one.
-    pub async fn pin(&self, key: &Key) -> Result<bool> {
-        self.set_pinned(key, true).await
-    }
-
-    /// Returns whether the key has an entry.
-    pub async fn unpin(&self, key: &Key) -> Result<bool> {
-        self.set_pinned(key, false).await
-    }
-
-    async fn set_pinned(&self, key: &Key, pinned: bool) -> Result<bool> {
-        let pin = async |caller: Caller, name: tpucache_core::Key| {
-            let request =
-                &PinRequest { key: Some((&name).into()), pinned, request_id: new_request_id() };
-            let response = caller.unary(|mut grpc| async move { grpc.pin(request.clone()).await });
-            Ok(response.await?.found.then_some(()))
-        };
-        Ok(self.shared.sessions.by_either_name(&self.caller, key, pin).await?.is_some())
-    }
-
-    /// The key's entry, as the leader knows it.
-    pub async fn describe(&self, key: &Key) -> Result<Option<v1::EntryInfo>> {
-        let describe = async |caller: Caller, name: tpucache_core::Key| {
-            let request =
-                &DescribeRequest { key: Some((&name).into()), impatient: caller.impatient };
-            found(
-                caller.unary(|mut grpc| async move { grpc.describe(request.clone()).await }).await,
-            )
-        };
-        self.shared.sessions.by_either_name(&self.caller, key, describe).await
-    }
-
-    /// The entries whose keys start with `prefix`, in key order.
-    pub async fn list(&self, prefix: &str) -> Result<Vec<v1::EntryInfo>> {
-        self.list_as(prefix, true).await
-    }
-
-    /// The same, but for an admin who has named no team, those of all teams.
-    pub async fn list_all_teams(&self, prefix: &str) -> Result<Vec<v1::EntryInfo>> {
-        self.list_as(prefix, false).await
-    }
-
-    async fn list_as(&self, prefix: &str, one_team: bool) -> Result<Vec<v1::EntryInfo>> {
-        limits::KEY.check(prefix.len() as u64)?;
-        let list = self.caller.call(|mut grpc, _| async move {
-            Ok(grpc
-                .list(ListRequest { prefix: prefix.into(), one_team })
-                .await?
-                .into_inner()
-                .try_collect()
-                .await?)
-        });
-        Ok(list.await?)
-    }
-
-    /// The biggest and the most used entries, the compiles under way, and the latest misses.
-    pub async fn activity(&self) -> Result<v1::ActivityResponse> {
-        self.caller
-            .unary(
-                |mut grpc| async move { grpc.activity(ActivityRequest {}).await.map_err(too_old) },
-            )
-            .await
-    }
-
-    pub async fn status(&self) -> Result<v1::StatusResponse> {
-        self.status_as(StatusRequest::default()).await
-    }
-
-    /// It takes longer, to count the latest runs and, without a leader, to find the missing voters.
-    pub async fn status_for_people(&self) -> Result<v1::StatusResponse> {
-        self.status_as(StatusRequest { for_people: true }).await
-    }
-
-    async fn status_as(&self, request: StatusRequest) -> Result<v1::StatusResponse> {
-        self.caller.unary(|mut grpc| async move { grpc.status(request).await }).await
-    }
-
     pub fn blocks(&self) -> Blocks<'_> {
         Blocks(&self.caller)
     }
@@ -345,131 +249,10 @@ impl Client {
     pub fn jobs(&self) -> Jobs<'_> {
         Jobs(&self.caller)
     }
-
-    /// Waits for the object store while it makes progress, and says what it lacks.
-    pub async fn flush(&self, request: v1::FlushRequest) -> Result<v1::FlushResponse> {
-        self.caller
-            .unary(|mut grpc| async move { grpc.flush(request).await.map_err(too_old) })
-            .await
-    }
-
-    /// Tells the node why this worker cannot use the cache.
-    pub async fn report(&self, problem: &str) -> Result<()> {
-        self.report_as(problem, ReportRequest::default()).await
-    }
-
-    /// Tells the node why this worker can do no more than get and put.
-    pub async fn report_limited(&self, problem: &str) -> Result<()> {
-        self.report_as(problem, ReportRequest { limited: true, ..Default::default() }).await
-    }
-
-    pub(crate) async fn report_turned_off(&self, by: &str) -> Result<()> {
-        self.report_as(by, ReportRequest { deliberate: true, ..Default::default() }).await
-    }
-
-    async fn report_as(&self, problem: &str, kind: ReportRequest) -> Result<()> {
-        let request = &ReportRequest {
-            worker: self.caller.worker(),
-            problem: limits::abridge(problem),
-            ..kind
-        };
-        self.caller
-            .unary(|mut grpc| async move { grpc.report(request.clone()).await })
-            .await
-            .map(drop)
-    }
-
-    /// Starts a new epoch from the node, after the quorum is lost for good.
-    pub async fn recover(&self, dry_run: bool) -> Result<v1::RecoverResponse> {
-        self.caller
-            .unary(|mut grpc| async move {
-                grpc.recover(RecoverRequest { dry_run, ..Default::default() }).await
-            })
-            .await
-    }
-
-    /// Ends the trial of a newer protocol, and returns the version that the cluster is committed to.
-    pub async fn commit_upgrade(&self) -> Result<u32> {
-        let request = v1::CommitUpgradeRequest {};
-        Ok(self
-            .caller
-            .unary(|mut grpc| async move { grpc.commit_upgrade(request).await })
-            .await?
-            .protocol)
-    }
-
-    /// Has `node`, and no other, start exactly `epoch`. A repeat does nothing.
-    pub async fn begin_epoch(&self, node: NodeId, epoch: Epoch) -> Result<v1::RecoverResponse> {
-        let request =
-            RecoverRequest { dry_run: false, node_id: Some(node.0), epoch: Some(epoch.into()) };
-        self.caller.unary(|mut grpc| async move { grpc.recover(request).await }).await
-    }
-
-    /// The recent misses of a key on any node, and how the key stands now. The name of a
-    /// function stands for all of its keys.
-    pub async fn why_key(&self, key: &Key) -> Result<v1::WhyResponse> {
-        self.why(About::Key((&key.in_full()?).into()), false).await
-    }
-
-    /// The same, with the lines in which the key's program differs from the nearest.
-    pub async fn why_with_diff(&self, key: &Key) -> Result<v1::WhyResponse> {
-        self.why(About::Key((&key.in_full()?).into()), true).await
-    }
-
-    /// The misses of a job's latest run on any node, and its workers that could not use the cache.
-    pub async fn why_job(&self, job: &str) -> Result<v1::WhyResponse> {
-        self.why(About::Job(limits::job_name(job)), false).await
-    }
-
-    /// Reports misses, and returns each with its reasons. A worker that knows more of its misses
-    /// than the node can see looks up by an [`uncounted`](Client::uncounted) client, and calls this.
-    pub async fn report_misses(&self, reports: Vec<v1::MissReport>) -> Result<Vec<v1::Miss>> {
-        let request = &ReportMissesRequest { reports };
-        let call = self.caller.unary(|mut grpc| async move {
-            grpc.report_misses(request.clone()).await.map_err(too_old)
-        });
-        Ok(call.await?.misses)
-    }
-
-    /// Looks keys up in the node's own copy of the catalog, which may be moments behind the leader.
-    pub async fn glance(&self, request: v1::GlanceRequest) -> Result<v1::GlanceResponse> {
-        if let Some((Answer::Glanced(seen), _)) =
-            self.caller.ask_nearby(Call::Glance(request.clone())).await
-        {
-            return Ok(seen);
-        }
-        let request = &request;
-        let call = self
-            .caller
-            .unary(|mut grpc| async move { grpc.glance(request.clone()).await.map_err(too_old) });
-        match Box::pin(call).await {
-            // An older node cannot rule an entry out.
-            Err(Error::FailedPrecondition(_)) => {
-                Ok(v1::GlanceResponse { listed: true, ..Default::default() })
-            }
-            seen => seen,
-        }
-    }
-
-    async fn why(&self, about: About, diff: bool) -> Result<v1::WhyResponse> {
-        let request = &WhyRequest { about: Some(about), diff };
-        self.caller
-            .unary(|mut grpc| async move { grpc.why(request.clone()).await.map_err(too_old) })
-            .await
-    }
 }
 
 impl Lookup for Client {
     async fn lookup(&self, at: &ProgramRef) -> Result<Option<Program<Bytes>>> {
         self.shared.lookups.lookup(&self.caller, at).await
     }
-}
-
-async fn remove_which(caller: &Caller, which: Which) -> Result<u64> {
-    let request = &RemoveRequest {
-        which: Some(which),
-        request_id: new_request_id(),
-        impatient: caller.impatient,
-    };
-    Ok(caller.unary(|mut grpc| async move { grpc.remove(request.clone()).await }).await?.removed)
 }
