@@ -5,9 +5,9 @@ import time
 
 import pytest
 
-from harness import MIB, in_parallel, program, rpc, wait_until
+from harness import MIB, in_parallel, program
 from limits.bystander import check_served
-from limits.wire import framed
+from limits.waiters import claim_until_refused
 from tpucache import Client, Error
 
 RESOURCE_EXHAUSTED = 8
@@ -17,18 +17,9 @@ RESOURCE_EXHAUSTED = 8
 @pytest.mark.timeout(1800)
 def test_waiters_are_bounded_and_neither_their_wait_nor_their_going_holds_others_up(capped, dial):
     (node,) = capped(memory=2560 * MIB)
-    claim = framed(rpc.messages().ClaimRequest(start={"key": {"prefix": "contended"}}))
     connections = [dial(node.tcp_addr) for _ in range(2)]
 
-    def more_claims():
-        batch = [connections[number % 2].call("Claim", claim) for number in range(1500)]
-        wait_until(lambda: all(call.received or call.ended for call in batch), "all have heard")
-        return batch
-
-    calls = more_claims()
-    while not calls[-1].ended:
-        assert len(calls) < 120_000, "the node takes waiters without end"
-        calls += more_claims()
+    calls = claim_until_refused(connections)
 
     ((code, words),) = {(call.code, call.details) for call in calls if call.ended}
     assert code == RESOURCE_EXHAUSTED

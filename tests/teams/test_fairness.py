@@ -6,6 +6,7 @@ import pytest
 
 import tpucache
 from harness import MIB, program, rpc, wait_until, within
+from limits.waiters import claim_in_a_crowd, claim_until_refused
 from limits.wire import framed
 from teams.members import TEAMS, Member, members, start_sharing, write_teams
 
@@ -95,20 +96,12 @@ def test_a_team_with_all_the_connections_it_can_get_leaves_some(cluster, teams_f
 @pytest.mark.heavy
 @pytest.mark.timeout(1800)
 def test_a_team_with_all_the_waits_it_can_get_leaves_some(shared, dial):
-    claim = framed(rpc.messages().ClaimRequest(start={"key": {"prefix": "contended"}}))
-    connection = dial(shared.tcp_addr)
+    connections = [dial(shared.tcp_addr)]
 
-    def claims(team, count):
-        calls = [connection.call("Claim", claim, token=f"{team}-token") for _ in range(count)]
-        wait_until(lambda: all(call.received or call.ended for call in calls), "all have heard")
-        return calls
-
-    waits = claims("rival", 1500)
-    while not waits[-1].ended:
-        waits += claims("rival", 1500)
+    waits = claim_until_refused(connections, "rival-token")
 
     assert waits[-1].code == RESOURCE_EXHAUSTED and "rival" in waits[-1].details
-    assert not any(call.ended for call in claims("ci", 1500))
+    assert not any(call.ended for call in claim_in_a_crowd(connections, "ci-token"))
     check_served(Member(shared, "ci"), "step")
 
 
