@@ -29,7 +29,8 @@ class Folder:
         self.path, self.url, self.env = path, path.as_uri(), {}
 
     def names(self, folder: str = "") -> set[str]:
-        files = self.path.glob(f"{folder or '*'}/*")
+        # An upload is a file called NAME#1 until it is whole. S3 does not list one either.
+        files = (file for file in self.path.glob(f"{folder or '*'}/*") if "#" not in file.name)
         return _listed((str(file.relative_to(self.path)) for file in files), folder)
 
     def read(self, name: str) -> bytes:
