@@ -106,5 +106,6 @@ def test_a_secret_in_the_flags_reaches_neither_the_other_ranks_nor_the_log(jax, 
 
     assert "upload_token=(hidden" in said and "hunter" not in said
     for node in trio:
+        node.kill()  # Or a file could be renamed between the listing and the read.
         files = (file for file in node.data_dir.rglob("*") if file.is_file())
         assert not any(b"hunter" in file.read_bytes() for file in files)

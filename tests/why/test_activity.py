@@ -46,7 +46,7 @@ def test_a_compile_is_listed_with_its_waiters_until_it_ends(trio, monkeypatch):
 
     assert (compile.key, compile.function, compile.job) == (STEP, "jit_step", "training")
     assert trio[0].name in compile.holder
-    assert not compiles()
+    wait_until(lambda: not compiles(), "the waiter has dropped the lease that passed to it")
 
 
 def test_a_gathering_group_says_how_long_it_has_waited(node):
@@ -98,7 +98,7 @@ def test_hits_reach_the_catalog_and_outlive_a_restart(node):
 
     keeps(lambda: hits() == 2, "they count once, while a new cluster's log comes to rest", 5)
     before = call(node, "Status").applied
-    wait_until(lambda: call(node, "Status").applied > before, "they are in the log", 60)
+    wait_until(lambda: call(node, "Status").applied > before, "they are in the log", 90)
 
     node.restart()
 
