@@ -60,9 +60,12 @@ test-rust: build
 	cargo test $(CARGO_RELEASE) --bins --test node --test operator -- $(ARGS)
 	cargo test $(CARGO_RELEASE) --doc -- $(ARGS)
 
-PYTEST := $(BIN)/pytest --numprocesses 2 --dist worksteal
+PYTEST = $(BIN)/pytest --numprocesses $(TESTS_AT_ONCE) --dist worksteal
+TESTS_AT_ONCE := 2
 OWN_TESTS := tests $(addprefix --ignore tests/,conformance e2e packages)
 
+# Many of these tests only wait, so it takes three to keep two cores busy.
+test-python: TESTS_AT_ONCE := 3
 test-python: build
 	$(BIN)/pytest $(OWN_TESTS) -m 'not system and not heavy and alone'
 	$(PYTEST) $(OWN_TESTS) -m 'not system and not heavy and not alone'
