@@ -46,6 +46,8 @@ pub struct Evictor {
     waiting: AtomicU64,
     /// The bytes of the copies that have been accepted, and are on their way.
     accepted: AtomicU64,
+    /// The victims that the leader is being asked about, or already takes for gone.
+    parting: Mutex<Vec<Blob>>,
     /// So that two puts do not both count on the same free room.
     reserving: Mutex<()>,
     pub evicted_bytes: AtomicU64,
@@ -66,6 +68,7 @@ impl Evictor {
             served: watch::Sender::default(),
             waiting: AtomicU64::new(0),
             accepted: AtomicU64::new(0),
+            parting: Mutex::default(),
             reserving: Mutex::default(),
             evicted_bytes: AtomicU64::new(0),
         }
@@ -110,11 +113,16 @@ impl Evictor {
     ///
     /// A copy that is on its way cannot be displaced, and may be worth less. So a last copy waits
     /// for those to arrive before it is refused.
+    ///
+    /// A blob that is about to be evicted here has to go first, and is then fetched again. Were it
+    /// reported as the new copy, its other holder would be allowed to evict it too.
     pub async fn accept(&self, blob: Blob, role: Role, is_repair: bool) -> Option<Counted<'_>> {
         let deadline = Instant::now() + ARRIVALS_WITHIN;
         loop {
-            let accepted = self.accept_now(blob, role, is_repair);
-            let may_pass = role == Role::Last && self.accepted.load(Ordering::Relaxed) > 0;
+            let is_parting = self.parting.lock().contains(&blob);
+            let accepted = if is_parting { None } else { self.accept_now(blob, role, is_repair) };
+            let may_pass =
+                is_parting || (role == Role::Last && self.accepted.load(Ordering::Relaxed) > 0);
             if accepted.is_some() || !may_pass || Instant::now() >= deadline {
                 return accepted;
             }
@@ -235,24 +243,28 @@ impl Evictor {
             let this = self.clone();
             let victims = blocking(move || this.choose()).await;
             if victims.is_empty() {
-                return;
+                break;
             }
+            self.parting.lock().clone_from(&victims);
             if self.may_evict(&victims, thought == SECOND_THOUGHTS).await {
                 let this = self.clone();
-                return blocking(move || this.evict(&victims)).await;
+                blocking(move || this.evict(&victims)).await;
+                break;
             }
         }
+        self.parting.lock().clear();
     }
 
     /// Blocks.
     fn choose(&self) -> Vec<Blob> {
         self.inventory.sweep();
-        // The roles that the leader works out must be those of all that the node has.
-        self.inventory.report_changes();
         let (waiting, excess) = (self.waiting.load(Ordering::Relaxed), self.store.excess());
         let disk = (waiting > 0 || self.minds_the_host()).then(|| self.store.disk_room().ok());
         let shortage = disk.flatten().map(|disk| disk.shortage(waiting)).unwrap_or_default();
-        self.victims(Space { bytes: shortage.bytes.max(excess), ..shortage }, 1)
+        let victims = self.victims(Space { bytes: shortage.bytes.max(excess), ..shortage }, 1);
+        // The leader must know of all that the node has, even of a victim that has only just come.
+        self.inventory.report_changes();
+        victims
     }
 
     /// Without a leader that can answer, the node goes by what it knows.

@@ -119,9 +119,11 @@ def test_a_pinned_entry_outlives_both_of_its_holders(cluster):
 
 @pytest.mark.parametrize("threads", [1, 4])
 def test_what_fits_in_the_cluster_is_compiled_once(cluster, threads):
-    cache, wanted, compiled = full_size(cluster, 3)[1].client(), values("step", 52), []
+    node, wanted, compiled = full_size(cluster, 3)[1], values("step", 52), []
 
     def need(key):
+        # One client would stop waiting for a busy machine once it had lost five seconds in all.
+        cache = node.client()
         assert cache.get_or_compile(key, lambda: compiled.append(key) or wanted[key]) == wanted[key]
 
     for _ in range(3):
