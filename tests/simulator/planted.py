@@ -5,7 +5,6 @@ One build has them all, and the variable PLANTED turns one on. Arguments go to `
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -217,9 +216,10 @@ def build(flags: list[str]) -> Path:
         if not copy.exists() or copy.read_bytes() != contents:
             copy.parent.mkdir(parents=True, exist_ok=True)
             copy.write_bytes(contents)
-    target = ("--release", "--package", "tpucache-simulator", "--target-dir", str(ROOT / "target"))
+    # In the usual target directory, cargo would later take this build for that of the real source.
+    target = ("--release", "--package", "tpucache-simulator", "--target-dir", "target")
     subprocess.run(["cargo", "build", *target, *flags], cwd=COPY, check=True)
-    return Path(shutil.move(ROOT / "target/release/tpucache-simulator", COPY / "simulator"))
+    return COPY / "target/release/tpucache-simulator"
 
 
 def catch(simulator: Path, number: int, plant: Plant) -> str | None:
