@@ -209,7 +209,8 @@ def planted_sources() -> dict[str, str]:
 def build(flags: list[str]) -> Path:
     planted = planted_sources()
     tracked = subprocess.check_output(["git", "ls-files"], cwd=ROOT, text=True).splitlines()
-    for name in tracked:
+    # The wheel's link to the program leads nowhere until that is built.
+    for name in filter(lambda name: (ROOT / name).is_file(), tracked):
         contents = planted[name].encode() if name in planted else (ROOT / name).read_bytes()
         copy = COPY / name
         # A file that is left alone is not compiled again.
