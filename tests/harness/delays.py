@@ -1,6 +1,6 @@
 """Holds up a running process's system calls with strace, as a disk that hangs or crawls does."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
@@ -12,13 +12,11 @@ FOR_EVER = "1000s"
 
 
 def delayed(
-    process: Process, calls: str = SYNCS, by: str = FOR_EVER, *only: Path
+    process: Process, calls: str = SYNCS, by: str = FOR_EVER
 ) -> AbstractContextManager[Process]:
-    """With `only`, just the calls on those files. All that wait go on when the block ends."""
+    """All calls that wait go on when the block ends."""
     return _traced(
-        process,
-        only,
-        *("--output=/dev/null", f"--trace={calls}", f"--inject={calls}:delay_enter={by}"),
+        process, "--output=/dev/null", f"--trace={calls}", f"--inject={calls}:delay_enter={by}"
     )
 
 
@@ -30,16 +28,15 @@ def unreadable(process: Process, *files: Path) -> AbstractContextManager[Process
     """
     return _traced(
         process,
-        files,
+        *(f"--trace-path={path}" for path in files),
         "--trace=pread64,preadv2",
         *(f"--inject=pread64:delay_enter={FOR_EVER}", "--inject=preadv2:error=EAGAIN"),
     )
 
 
 @contextmanager
-def _traced(process: Process, only: Sequence[Path], *options: str) -> Iterator[Process]:
+def _traced(process: Process, *options: str) -> Iterator[Process]:
     command = ["strace", "--follow-forks", f"--attach={process.pid}", *options]
-    command += [f"--trace-path={path}" for path in only]
     log_file = process.log_file.with_suffix(".strace")
     log_file.unlink(missing_ok=True)
     tracer = Process(command, log_file)
